@@ -1,0 +1,50 @@
+"""Fast, reproducible gradient-boosted trees for NumPy, Polars and pandas."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import callbacks
+from ._booster import Booster
+from ._core import __version__
+from ._dataset import Dataset
+from ._loading import load
+from ._training import train
+from .errors import (
+    DataError,
+    GlasswoodError,
+    ModelFileError,
+    ParameterError,
+    SchemaError,
+    TooLargeError,
+)
+
+if TYPE_CHECKING:
+    from .estimators import BoostedTreesClassifier, BoostedTreesRegressor
+
+__all__ = [
+    "BoostedTreesClassifier",
+    "BoostedTreesRegressor",
+    "Booster",
+    "DataError",
+    "Dataset",
+    "GlasswoodError",
+    "ModelFileError",
+    "ParameterError",
+    "SchemaError",
+    "TooLargeError",
+    "__version__",
+    "callbacks",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The estimators import scikit-learn, which takes about a second.
+    if name in __all__:
+        return getattr(import_module(".estimators", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

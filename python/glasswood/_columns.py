@@ -1,0 +1,90 @@
+"""One column of a frame, or of an array of objects, as an Arrow stream for the core."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from . import _core
+from .errors import DataTypeError
+
+_NULL_TYPES = ("NoneType", "NAType", "NaTType")
+
+
+def from_polars(name: str, series: pl.Series) -> _core.Column:
+    dtype = series.dtype
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise _unsupported(name, dtype)
+    if str(dtype) in ("Int128", "UInt128"):  # Arrow has no such type.
+        series = series.cast(pl.Float64)
+    return _core.Column(name, series)
+
+
+def from_pandas(name: str, series: Any) -> _core.Column:
+    """Needs no pyarrow unless the column is backed by it."""
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = dtype.categories
+        if levels.dtype.kind in "iuf":
+            levels = pl.Series(levels.to_numpy(getattr(levels.dtype, "numpy_dtype", None)))
+        else:
+            levels = pl.Series([str(level) for level in levels], dtype=pl.String)
+        return _encoded(name, series.array.codes, levels)
+    if isinstance(series.array, pd.arrays.ArrowExtensionArray):
+        return _core.Column(name, series)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return from_numpy(name, series.dt.tz_convert(None).to_numpy())
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return from_numpy(name, series.to_numpy())
+    if dtype.kind in "biuf":
+        return from_numpy(name, series.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
+        raise _unsupported(name, dtype)
+    return from_numpy(name, series.to_numpy(object, na_value=None))
+
+
+def from_numpy(name: str, values: NDArray[Any]) -> _core.Column:
+    kind = values.dtype.kind
+    if kind in "OUT":
+        return from_polars(name, _guess(name, values.tolist()))
+    if kind not in "biufmM":
+        raise _unsupported(name, values.dtype)
+    if kind in "mM" and np.datetime_data(values.dtype)[0] not in ("us", "ns"):
+        values = values.astype(f"{kind}8[ms]")
+    elif kind == "f" and values.itemsize not in (4, 8):
+        values = values.astype(np.float64)
+    return _core.Column(name, pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False)))
+
+
+def _encoded(name: str, codes: NDArray[Any], levels: pl.Series) -> _core.Column:
+    """pandas marks a missing category with the code -1."""
+    positions = pl.Series(codes.astype(np.int32))
+    if codes.min(initial=0) < 0:
+        positions = positions.set(positions < 0, None)
+    return _core.Column(name, positions, levels.rechunk())
+
+
+def _guess(name: str, values: list[Any]) -> pl.Series:
+    """Types a column of Python objects by the types of its values, never by parsing text."""
+    types = {kind for kind in set(map(type, values)) if kind.__name__ not in _NULL_TYPES}
+    try:
+        for family in (str, datetime.date, datetime.time, datetime.timedelta):
+            if any(issubclass(kind, family) for kind in types):
+                present = [v if type(v) in types and v == v else None for v in values]
+                for stray in (v for v in present if v is not None and not isinstance(v, family)):
+                    raise TypeError(f"it mixes {family.__name__} values with {stray!r}")
+                return pl.Series(present, dtype=pl.String if family is str else None)
+        return pl.Series([float(v) if type(v) in types else None for v in values], dtype=pl.Float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataTypeError(f"column {name!r} must hold values of one type: {error}") from error
+
+
+def _unsupported(name: str, dtype: object) -> DataTypeError:
+    return DataTypeError(
+        f"column {name!r} has type {dtype}, which is not a number, time or category; "
+        "drop it or derive features from it"
+    )

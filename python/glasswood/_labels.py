@@ -1,0 +1,63 @@
+"""A classifier's labels, to class numbers and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._vectors import Floats
+from .errors import DataError
+
+
+def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels in ascending order, in the labels' own type."""
+    _check_present(labels)
+    if labels.dtype.kind == "O":
+        try:
+            classes = np.array(sorted(set(labels.tolist())), dtype=object)
+        except TypeError as error:
+            raise DataError(f"Unknown label type: the labels mix types ({error})") from error
+        if all(isinstance(label, str) for label in classes):
+            return classes
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind not in "biufUTmM":
+        raise DataError(f"Unknown label type: {labels.dtype}; use strings, integers or booleans")
+    if labels.dtype.kind == "f":
+        for row in np.flatnonzero((labels != np.floor(labels)) | np.isinf(labels))[:1]:
+            raise DataError(
+                f"Unknown label type: continuous. The label in row {row} is {labels[row]}; "
+                "a classifier needs classes, so use a regressor or bin the labels"
+            )
+    return np.unique(labels)
+
+
+def encode(labels: NDArray[Any], classes: NDArray[Any]) -> Floats:
+    """Each label's position among the classes."""
+    _check_present(labels)
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        positions[classes[positions] != labels] = -1
+    else:
+        known = {label: at for at, label in enumerate(classes.tolist())}
+        positions = np.array([known.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    for row in np.flatnonzero(positions < 0)[:1]:
+        raise DataError(f"the label in row {row}, {labels[row]}, is not among the training labels")
+    return positions.astype(np.float64)
+
+
+def to_json(classes: NDArray[Any]) -> dict[str, Any]:
+    values = classes.astype(np.int64) if classes.dtype.kind in "mM" else classes
+    kind = "O" if classes.dtype.kind == "T" else classes.dtype.str
+    return {"dtype": kind, "values": values.tolist()}
+
+
+def from_json(saved: dict[str, Any]) -> NDArray[Any]:
+    return np.array(saved["values"], dtype=saved["dtype"])
+
+
+def _check_present(labels: NDArray[Any]) -> None:
+    is_missing = labels != labels
+    if labels.dtype.kind == "O":
+        is_missing |= np.equal(labels, np.array(None))
+    for row in np.flatnonzero(is_missing)[:1]:
+        raise DataError(f"the label in row {row} is NaN or null; drop or fill it")

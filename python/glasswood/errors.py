@@ -1,0 +1,29 @@
+"""The exceptions that Glasswood raises. Files that cannot be read or written raise `OSError`."""
+
+
+class GlasswoodError(Exception):
+    """The base of all the others."""
+
+
+class ParameterError(GlasswoodError, ValueError):
+    """A parameter is unknown, out of range or contradicts another."""
+
+
+class DataError(GlasswoodError, ValueError):
+    """Features, labels, weights or base margins cannot be used."""
+
+
+class DataTypeError(DataError, TypeError):
+    """The data is of a type that cannot be used."""
+
+
+class SchemaError(DataError):
+    """The columns do not match those that the model was trained on."""
+
+
+class ModelFileError(GlasswoodError, ValueError):
+    """A model file is damaged, foreign or of a later version."""
+
+
+class TooLargeError(GlasswoodError, ValueError, MemoryError):
+    """The request passes a stated limit or needs more memory than there is."""

@@ -1,0 +1,422 @@
+"""Boosted trees as scikit-learn estimators."""
+
+import contextlib
+import dataclasses
+import difflib
+import functools
+import json
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from . import _core, _labels, _vectors
+from ._booster import Booster
+from ._dataset import Dataset
+from ._features import collect, without_column
+from ._loading import ESTIMATOR
+from ._training import train
+from ._vectors import Floats
+from .callbacks import EvalsLog, TrainingCallback
+from .errors import DataError, ModelFileError, ParameterError, SchemaError
+
+__all__ = ["BoostedTreesClassifier", "BoostedTreesRegressor", "XGBClassifier", "XGBRegressor"]
+
+# The default of XGBoost's estimators; that of its `train` is 10.
+_ROUNDS = 100
+# The parameters that the estimator itself applies. All others go to `train`.
+_OWN_PARAMETERS = (
+    "early_stopping_rounds",
+    "callbacks",
+    "missing",
+    "feature_types",
+    "importance_type",
+)
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    grow_policy: str | None = None
+    max_bin: int | None = None
+    min_child_weight: float | None = None
+    gamma: float | None = None
+    reg_alpha: float | None = None
+    reg_lambda: float | None = None
+    max_delta_step: float | None = None
+    subsample: float | None = None
+    colsample_bytree: float | None = None
+    colsample_bylevel: float | None = None
+    colsample_bynode: float | None = None
+    max_cat_to_onehot: int | None = None
+    max_cat_threshold: int | None = None
+    enable_categorical: bool | None = None
+    objective: str | None = None
+    num_class: int | None = None
+    scale_pos_weight: float | None = None
+    base_score: float | None = None
+    eval_metric: str | Sequence[str] | None = None
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
+    n_jobs: int | None = None
+    verbosity: int | None = None
+    tree_method: str | None = None
+    device: str | None = None
+    booster: str | None = None
+    early_stopping_rounds: int | None = None
+    callbacks: Sequence[TrainingCallback] | None = None
+    missing: float | None = None
+    feature_types: Sequence[str] | None = None
+    importance_type: str | None = None
+
+    _logs_by_default: ClassVar[bool] = False
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters by name or by any of XGBoost's aliases."""
+        super().set_params(**_without_aliases(params))
+        return self
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        verbose: bool | int | None = None,
+    ) -> Self:
+        """Fits the trees.
+
+        Args:
+            X: A NumPy array, a Polars (eager or lazy), pandas or Arrow frame, or a list of rows.
+            y: The labels. This and the next two may name a column of a frame, which is then not a
+                feature.
+            sample_weight: One weight per row.
+            base_margin: Margins that replace the intercept, such as the logarithm of an exposure.
+            eval_set: (X, y) pairs to score after each round. The last decides early stopping.
+            sample_weight_eval_set: Weights for each of `eval_set`.
+            base_margin_eval_set: Base margins for each of `eval_set`.
+            verbose: Print the scores of every round, or of every so many.
+        """
+        given = (X, y, sample_weight, base_margin)
+        training, labels = self._dataset(*given)
+        classes = self._find_classes(labels)
+        training.set_label(labels if classes is None else _labels.encode(labels, classes))
+        evals = []
+        for parts in _eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set):
+            data = training
+            if any(part is not same for part, same in zip(parts, given, strict=True)):
+                data, labels = self._dataset(*parts, is_training=False)
+                data.set_label(labels if classes is None else _labels.encode(labels, classes))
+            evals.append((data, f"validation_{len(evals)}"))
+        history: EvalsLog = {}
+        booster = train(
+            self._training_params() | self._objective_params(classes),
+            training,
+            evals=evals,
+            early_stopping_rounds=self.early_stopping_rounds,
+            evals_result=history,
+            verbose_eval=self._logs_by_default if verbose is None else verbose,
+            callbacks=self.callbacks,
+        )
+        self._adopt(booster, classes, history)
+        return self
+
+    def _dataset(
+        self, X: Any, y: Any, weight: Any, base_margin: Any, *, is_training: bool = True
+    ) -> tuple[Dataset, NDArray[Any]]:
+        """A data set that still lacks its labels, and those as an array."""
+        if y is None:
+            raise DataError("fit requires y to be passed, but the target y is None")
+        X = collect(X)
+        labels = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
+        if labels.ndim == 2 and labels.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            labels = labels.ravel()
+        if labels.shape != X.shape[:1]:
+            raise DataError(f"y has shape {labels.shape}, but X has {X.shape[0]} rows")
+        if isinstance(y, str):
+            X = without_column(X, y)
+        types = self.feature_types if is_training else None
+        data = Dataset(
+            X, weight=weight, base_margin=base_margin, missing=self.missing, feature_types=types
+        )
+        return data, labels
+
+    def _training_params(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        params = {name: value for name, value in params.items() if name not in _OWN_PARAMETERS}
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            params["random_state"] = int.from_bytes(self.random_state.bytes(4))
+        return params | {
+            "n_estimators": _ROUNDS if self.n_estimators is None else self.n_estimators
+        }
+
+    def _find_classes(self, labels: NDArray[Any]) -> NDArray[Any] | None:
+        return None
+
+    def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
+        if str(self.objective).startswith("multi:"):
+            raise ParameterError(f"objective={self.objective!r} needs a classifier")
+        return {}
+
+    def _adopt(self, booster: Booster, classes: NDArray[Any] | None, history: EvalsLog) -> None:
+        self.booster_ = booster
+        self.evals_result_ = history
+        self.n_features_in_ = booster.num_features()
+        vars(self).pop("feature_names_in_", None)
+        if booster.feature_names is not None:
+            self.feature_names_in_ = np.array(booster.feature_names, dtype=object)
+        if classes is not None:
+            self.classes_ = classes
+            self.n_classes_ = len(classes)
+
+    def _predict(
+        self, X: Any, output: str, iteration_range: tuple[int, int] | None, base_margin: Any
+    ) -> Floats:
+        threads = max(self.n_jobs or 0, 0)
+        booster = Booster._of(self.get_booster()._forest, threads)
+        try:
+            return booster._predict(X, output, iteration_range, base_margin)
+        except SchemaError as error:
+            raise SchemaError(str(error).replace("the model", type(self).__name__, 1)) from None
+
+    def get_booster(self) -> Booster:
+        check_is_fitted(self)
+        return self.booster_
+
+    def evals_result(self) -> EvalsLog:
+        """Every round's scores, by evaluation set (`validation_0` and so on) and metric."""
+        check_is_fitted(self)
+        return self.evals_result_
+
+    @property
+    def best_iteration(self) -> int:
+        """The round that early stopping chose, from 0."""
+        return self.get_booster().best_iteration
+
+    @property
+    def best_score(self) -> float:
+        return self.get_booster().best_score
+
+    @property
+    def intercept_(self) -> Floats:
+        """The margin of each output before any tree."""
+        return np.array(self.get_booster()._forest.intercepts)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of `importance_type`, which is the mean gain unless set."""
+        values = np.array(self.get_booster()._forest.importance(self.importance_type or "gain"))
+        return values / (values.sum() or 1.0)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the model with its class, labels and parameters, for `glasswood.load`."""
+        forest = self.get_booster()._forest
+        params = {}
+        for name, value in self.get_params(deep=False).items():
+            # Callbacks and random generators are code and state, which a model file never holds.
+            with contextlib.suppress(TypeError, AttributeError):
+                params[name] = json.loads(json.dumps(value, default=lambda item: item.tolist()))
+        description = {
+            "class": next(cls.__name__ for cls in type(self).__mro__ if cls in _CLASSES.values()),
+            "params": {name: value for name, value in params.items() if value is not None},
+            "classes": _labels.to_json(self.classes_) if hasattr(self, "classes_") else None,
+            "evals_result": self.evals_result_,
+        }
+        forest.with_attributes(forest.attributes | {ESTIMATOR: json.dumps(description)}).save(path)
+
+    save_model = save
+
+    def load_model(self, path: str | PathLike[str]) -> None:
+        """Takes on the model, labels and parameters that an estimator or a `Booster` saved."""
+        booster = Booster(model_file=path)
+        if ESTIMATOR in booster._forest.attributes:
+            saved = _restore(booster)
+        else:
+            saved = _wrap(booster, as_classifier=isinstance(self, ClassifierMixin))
+        if isinstance(saved, ClassifierMixin) != isinstance(self, ClassifierMixin):
+            raise ModelFileError(f"the file holds a {type(saved).__name__}; use glasswood.load")
+        vars(self).clear()
+        vars(self).update(vars(saved))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _without_aliases(params: dict[str, Any]) -> dict[str, Any]:
+    """Renames XGBoost's aliases to the estimators' own names."""
+    fields = [field.name for field in dataclasses.fields(_BoostedTrees)]
+    renamed: dict[str, Any] = {}
+    for given, value in params.items():
+        synonyms = next((names for names in _core.PARAMETER_NAMES if given in names), [given])
+        name = next((name for name in synonyms if name in fields), None)
+        if name is None:
+            for close in difflib.get_close_matches(given, _OWN_PARAMETERS, n=1, cutoff=0.8):
+                raise ParameterError(f"unknown parameter {given!r}; did you mean {close!r}?")
+            _core.Params([(given, str(value))])  # Raises the error that suits the name.
+        elif renamed.get(name) is None:
+            renamed[name] = value
+        elif value is not None and value != renamed[name]:
+            raise ParameterError(f"{given}={value!r} contradicts {name}={renamed[name]!r}")
+    return renamed
+
+
+def _accept_aliases(init: Any) -> Any:
+    """scikit-learn reads the parameters off the signature, which `wraps` preserves."""
+
+    @functools.wraps(init)
+    def wrapper(self: _BoostedTrees, **params: Any) -> None:
+        init(self, **_without_aliases(params))
+
+    return wrapper
+
+
+_BoostedTrees.__init__ = _accept_aliases(_BoostedTrees.__init__)  # type: ignore[method-assign]
+
+
+def _eval_parts(
+    eval_set: Sequence[tuple[Any, Any]] | None,
+    weights: Sequence[Any] | None,
+    margins: Sequence[Any] | None,
+) -> list[tuple[Any, Any, Any, Any]]:
+    pairs = list(eval_set or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise ParameterError("eval_set must be a list of (X, y) pairs")
+    weights, margins = ([None] * len(pairs) if v is None else v for v in (weights, margins))
+    if len(weights) != len(pairs) or len(margins) != len(pairs):
+        raise ParameterError(
+            "sample_weight_eval_set and base_margin_eval_set need one entry for each of eval_set"
+        )
+    return [(X, y, w, margin) for (X, y), w, margin in zip(pairs, weights, margins, strict=True)]
+
+
+class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):  # type: ignore[misc]
+    """Gradient-boosted trees for regression.
+
+    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    """
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+    ) -> Floats:
+        """One value per row. The arguments are those of `Booster.predict`."""
+        output = "margin" if output_margin else "prediction"
+        return self._predict(X, output, iteration_range, base_margin).reshape(-1)
+
+
+class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[misc]
+    """Gradient-boosted trees for two or more classes, with labels of any type.
+
+    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    """
+
+    def _find_classes(self, labels: NDArray[Any]) -> NDArray[Any]:
+        return _labels.find_classes(labels)
+
+    def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
+        count = max(2, 0 if classes is None else len(classes))
+        objective = self.objective or "binary:logistic"
+        if objective == "reg:squarederror":
+            raise ParameterError(f"objective={objective!r} needs a regressor")
+        if self.num_class not in (None, count):
+            raise ParameterError(f"num_class={self.num_class}, but y has {count} classes")
+        # As in XGBoost, whose classifier has the binary objective as its default.
+        if objective == "binary:logistic" and count > 2:
+            objective = "multi:softprob"
+        return {"objective": objective, "num_class": 0 if objective == "binary:logistic" else count}
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+    ) -> NDArray[Any]:
+        """The likeliest label of each row, or with `output_margin` the margins."""
+        if output_margin:
+            margins = self._predict(X, "margin", iteration_range, base_margin)
+            return margins if margins.shape[1] > 1 else margins.reshape(-1)
+        chances = self.predict_proba(X, base_margin=base_margin, iteration_range=iteration_range)
+        labels: NDArray[Any] = self.classes_[chances.argmax(axis=1)]
+        return labels
+
+    def predict_proba(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> Floats:
+        """Each row's probability of each of `classes_`."""
+        chances = self._predict(X, "probability", iteration_range, base_margin)
+        if self.n_classes_ == 1:
+            return np.ones((len(chances), 1))
+        return chances if chances.shape[1] > 1 else np.hstack([1 - chances, chances])
+
+
+class XGBRegressor(BoostedTreesRegressor):
+    """`BoostedTreesRegressor` with XGBoost's defaults, which include printing the scores."""
+
+    _logs_by_default = True
+
+
+class XGBClassifier(BoostedTreesClassifier):
+    """`BoostedTreesClassifier` with XGBoost's defaults, which include printing the scores."""
+
+    _logs_by_default = True
+
+
+_CLASSES: dict[str, type[_BoostedTrees]] = {name: globals()[name] for name in __all__}
+
+
+def _class_count(booster: Booster) -> int:
+    return max(2, len(booster._forest.intercepts))
+
+
+def _wrap(booster: Booster, *, as_classifier: bool) -> _BoostedTrees:
+    """An estimator around a model from `train`, whose labels are the class numbers."""
+    objective = booster._forest.objective
+    if objective.startswith("multi:") or (as_classifier and objective.startswith("binary:")):
+        estimator: _BoostedTrees = BoostedTreesClassifier(objective=objective)
+        estimator._adopt(booster, np.arange(_class_count(booster)), {})
+    else:
+        estimator = BoostedTreesRegressor(objective=objective)
+        estimator._adopt(booster, None, {})
+    return estimator
+
+
+def _restore(booster: Booster) -> _BoostedTrees:
+    """The estimator that `save` described in the model's attributes."""
+    attributes = booster._forest.attributes
+    try:
+        saved = json.loads(attributes.pop(ESTIMATOR))
+        estimator = _CLASSES[saved["class"]](**saved["params"])
+        classes = None
+        if isinstance(estimator, ClassifierMixin):
+            classes = _labels.from_json(saved["classes"])
+            if max(2, len(classes)) != _class_count(booster):
+                raise ValueError(f"{len(classes)} labels do not suit the trees")
+        bare = Booster._of(booster._forest.with_attributes(attributes))
+        estimator._adopt(bare, classes, saved["evals_result"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelFileError(
+            f"cannot read the model: its estimator is damaged: {error!r}"
+        ) from error
+    return estimator

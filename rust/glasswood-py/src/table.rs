@@ -1,0 +1,211 @@
+//! NumPy arrays and Arrow streams as the crate's tables.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::ffi_stream::ArrayStreamReader;
+use arrow_array::types::Int32Type;
+use arrow_array::{ArrayReader, ArrayRef, DictionaryArray};
+use arrow_schema::{ArrowError, DataType};
+use glasswood::{BaseMargin, Column, Number, Table};
+use numpy::{Element, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::errors::{DataError, raise};
+
+/// The chunks of an object that has `__arrow_c_stream__`, shared with it.
+#[pyclass(frozen, name = "Column", module = "glasswood._core")]
+pub struct PyColumn {
+    name: String,
+    data_type: DataType,
+    chunks: Vec<ArrayRef>,
+}
+
+#[pymethods]
+impl PyColumn {
+    /// With `levels` (one chunk), `values` are 32-bit positions in it.
+    #[new]
+    #[pyo3(signature = (name, values, levels=None))]
+    fn new(name: String, values: &Bound<PyAny>, levels: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        let (mut data_type, mut chunks) = import(&name, values)?;
+        if let Some(levels) = levels {
+            let (level_type, levels) = import(&name, levels)?;
+            let levels = levels
+                .first()
+                .cloned()
+                .unwrap_or_else(|| arrow_array::new_empty_array(&level_type));
+            for chunk in &mut chunks {
+                let keys = chunk.as_primitive_opt::<Int32Type>().cloned();
+                let keys = keys.ok_or_else(|| DataError::new_err("positions must be Int32"))?;
+                let encoded = DictionaryArray::try_new(keys, levels.clone());
+                *chunk = Arc::new(encoded.map_err(|error| unreadable(&name, error))?);
+            }
+            data_type = DataType::Dictionary(Box::new(data_type), Box::new(level_type));
+        }
+        Ok(PyColumn { name, data_type, chunks })
+    }
+}
+
+fn import(name: &str, source: &Bound<PyAny>) -> PyResult<(DataType, Vec<ArrayRef>)> {
+    let capsule = source.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+    // SAFETY: by the Arrow PyCapsule protocol, a capsule of this name holds an ArrowArrayStream.
+    // `from_raw` moves it out and marks the original released, so the capsule won't free it again.
+    let reader = unsafe { ArrayStreamReader::from_raw(stream.as_ptr().cast()) };
+    let read = reader.and_then(|reader| {
+        Ok((reader.field().data_type().clone(), reader.collect::<Result<_, _>>()?))
+    });
+    read.map_err(|error| unreadable(name, error))
+}
+
+fn unreadable(name: &str, error: ArrowError) -> PyErr {
+    DataError::new_err(format!("column {name:?} cannot be read: {error}"))
+}
+
+/// What describes a table besides its values.
+struct Description {
+    names: Option<Vec<String>>,
+    categorical: Vec<usize>,
+    missing: f64,
+}
+
+impl Description {
+    fn apply<'a>(&self, mut table: Table<'a>) -> glasswood::Result<Table<'a>> {
+        if let Some(names) = &self.names {
+            table = table.with_names(names)?;
+        }
+        table.with_missing(self.missing).with_categorical(self.categorical.iter().copied())
+    }
+}
+
+enum Source {
+    /// Borrowed anew for each call.
+    Matrix(Py<PyAny>, Description),
+    Columns(Table<'static>),
+}
+
+/// A two-dimensional float array, or a list of columns.
+#[pyclass(frozen, name = "Table", module = "glasswood._core")]
+pub struct PyTable(Source);
+
+#[pymethods]
+impl PyTable {
+    #[new]
+    fn new(
+        values: &Bound<PyAny>,
+        names: Option<Vec<String>>,
+        categorical: Vec<usize>,
+        missing: f64,
+    ) -> PyResult<Self> {
+        let description = Description { names, categorical, missing };
+        if values.is_instance_of::<numpy::PyUntypedArray>() {
+            return Ok(PyTable(Source::Matrix(values.clone().unbind(), description)));
+        }
+        let convert = |column: &Bound<PyColumn>| {
+            let PyColumn { name, data_type, chunks } = column.get();
+            values.py().check_signals()?;
+            // Encoding strings takes a while; anything else is too quick to give up the GIL for.
+            let convert = || Column::from_arrow(name, data_type, chunks);
+            if data_type.is_primitive() { convert() } else { values.py().detach(convert) }
+                .map_err(raise)
+        };
+        let columns = values
+            .extract::<Vec<Bound<PyColumn>>>()?
+            .iter()
+            .map(convert)
+            .collect::<PyResult<_>>()?;
+        let table = Table::from_unnamed_columns(columns).and_then(|table| description.apply(table));
+        Ok(PyTable(Source::Columns(table.map_err(raise)?)))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Matrix<'py> {
+    Single(PyReadonlyArray2<'py, f32>),
+    Double(PyReadonlyArray2<'py, f64>),
+}
+
+/// Keeps a table's memory borrowed.
+pub struct Loan<'a, 'py>(&'a PyTable, Option<Matrix<'py>>);
+
+/// A table for the length of one call.
+pub enum Lent<'a> {
+    Viewed(Table<'a>),
+    Shared(&'a Table<'a>),
+}
+
+impl<'a> Lent<'a> {
+    pub fn table(&self) -> &Table<'a> {
+        match self {
+            Lent::Viewed(table) => table,
+            Lent::Shared(table) => table,
+        }
+    }
+}
+
+impl PyTable {
+    pub fn loan<'py>(&self, py: Python<'py>) -> PyResult<Loan<'_, 'py>> {
+        match &self.0 {
+            Source::Matrix(array, _) => Ok(Loan(self, Some(array.extract(py)?))),
+            Source::Columns(_) => Ok(Loan(self, None)),
+        }
+    }
+}
+
+impl Loan<'_, '_> {
+    pub fn lend(&self) -> PyResult<Lent<'_>> {
+        let (table, description) = match (&self.0.0, &self.1) {
+            (Source::Columns(table), _) => return Ok(Lent::Shared(table)),
+            (Source::Matrix(_, description), Some(Matrix::Single(array))) => {
+                (view(array)?, description)
+            }
+            (Source::Matrix(_, description), Some(Matrix::Double(array))) => {
+                (view(array)?, description)
+            }
+            (Source::Matrix(..), None) => unreachable!("a loan of a matrix holds its borrow"),
+        };
+        description.apply(table).map(Lent::Viewed).map_err(raise)
+    }
+}
+
+fn view<'a, T: Element + Number>(array: &'a PyReadonlyArray2<T>) -> PyResult<Table<'a>> {
+    let shape = [array.shape()[0], array.shape()[1]];
+    if shape.contains(&0) {
+        return Table::strided::<T>(&[], shape, [0, 0]).map_err(raise);
+    }
+    let in_elements = |axis: usize| {
+        let bytes =
+            if shape[axis] == 1 { 0 } else { usize::try_from(array.strides()[axis]).ok()? };
+        bytes.is_multiple_of(size_of::<T>()).then(|| bytes / size_of::<T>())
+    };
+    let (Some(down), Some(across), true) =
+        (in_elements(0), in_elements(1), array.data().is_aligned())
+    else {
+        return Err(DataError::new_err(
+            "the array must be aligned, with strides that are not negative",
+        ));
+    };
+    let span = (shape[0] - 1) * down + (shape[1] - 1) * across + 1;
+    // SAFETY: the pointer is aligned, and with these strides the span from the array's first
+    // element to its last lies in one buffer, which the borrow keeps alive. Any bits are a valid
+    // float, and the table reads only the array's own elements.
+    let values = unsafe { std::slice::from_raw_parts(array.data(), span) };
+    Table::strided(values, shape, [down, across]).map_err(raise)
+}
+
+/// A flat array of base margins, or one number for all.
+#[derive(FromPyObject)]
+pub enum PyBaseMargin<'py> {
+    PerRow(PyReadonlyArray1<'py, f64>),
+    Constant(f64),
+}
+
+impl PyBaseMargin<'_> {
+    pub fn lend(&self) -> PyResult<BaseMargin<'_>> {
+        Ok(match self {
+            PyBaseMargin::PerRow(values) => BaseMargin::PerRow(values.as_slice()?),
+            PyBaseMargin::Constant(value) => BaseMargin::Constant(*value),
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! How one feature's values map to bins.
+
+/// Bins are numbered from 0, and the number after the last stands for a missing value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Bins {
+    /// Ascending cuts. A value equal to a cut belongs to the bin above it.
+    Cuts(Vec<f64>),
+    /// One bin for each of this many categories.
+    Categories(usize),
+}
+
+impl Bins {
+    /// Cuts `values` (distinct, ascending, each with its weight) into at most `max_bins` bins of
+    /// about equal weight. A value heavy enough to fill a bin gets one to itself, and the others
+    /// share the bins that remain.
+    pub fn from_weighted_values(values: &[(f64, f64)], max_bins: usize) -> Bins {
+        let cut_before = |at: usize| cut_between(values[at - 1].0, values[at].0);
+        if values.len() <= max_bins {
+            return Bins::Cuts((1..values.len()).map(cut_before).collect());
+        }
+        let heavy = heavy_weight(values, max_bins);
+        let light = || values.iter().map(|value| value.1).filter(|weight| *weight < heavy);
+        let mut light_left: f64 = light().sum();
+        let mut heavy_left = values.len() - light().count();
+        let (mut cuts, mut filled) = (Vec::with_capacity(max_bins), 0.0);
+        for (at, &(_, weight)) in values.iter().enumerate() {
+            let bins_left = max_bins - cuts.len();
+            let light_bins = bins_left.saturating_sub(heavy_left);
+            let is_full = if weight >= heavy {
+                light_bins > usize::from(light_left > 0.0)
+            } else {
+                (filled + weight / 2.0) * light_bins as f64 > light_left + filled
+            };
+            let follows_heavy = at > 0 && values[at - 1].1 >= heavy;
+            let has_bins_to_spare = values.len() - at < bins_left;
+            if at > 0 && bins_left > 1 && (is_full || follows_heavy || has_bins_to_spare) {
+                cuts.push(cut_before(at));
+                filled = 0.0;
+            }
+            if weight >= heavy {
+                heavy_left -= 1;
+            } else {
+                (filled, light_left) = (filled + weight, light_left - weight);
+            }
+        }
+        Bins::Cuts(cuts)
+    }
+
+    /// The number of bins, which is also the code of a missing value.
+    pub fn count(&self) -> usize {
+        match self {
+            Bins::Cuts(cuts) => cuts.len() + 1,
+            Bins::Categories(count) => *count,
+        }
+    }
+
+    /// Writes the bin of each value.
+    #[inline(always)]
+    pub fn assign(&self, values: &[f64], out: &mut [u32]) {
+        let missing = self.count() as u32;
+        match self {
+            Bins::Categories(_) => {
+                for (bin, &code) in out.iter_mut().zip(values) {
+                    *bin = if code.is_nan() { missing } else { code as u32 };
+                }
+            }
+            Bins::Cuts(cuts) => {
+                let (groups, rest) = values.as_chunks::<8>();
+                let (group_bins, rest_bins) = out.as_chunks_mut::<8>();
+                for (bins, group) in group_bins.iter_mut().zip(groups) {
+                    *bins = ranks(cuts, group);
+                }
+                for (bin, &value) in rest_bins.iter_mut().zip(rest) {
+                    [*bin] = ranks(cuts, &[value]);
+                }
+            }
+        }
+    }
+}
+
+/// How many cuts are at or below each value; one more than all of them for NaN. The searches run
+/// in step, so that their loads overlap.
+#[inline(always)]
+fn ranks<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
+    let (mut ranks, mut span) = ([0; N], cuts.len() + 1);
+    while span > 1 {
+        let half = span / 2;
+        for (rank, value) in ranks.iter_mut().zip(values) {
+            let is_above = cuts[*rank + half - 1] <= *value;
+            *rank = std::hint::select_unpredictable(is_above, *rank + half, *rank);
+        }
+        span -= half;
+    }
+    std::array::from_fn(|at| if values[at].is_nan() { cuts.len() + 1 } else { ranks[at] } as u32)
+}
+
+/// The weight from which a value fills a bin alone, once heavier values have taken theirs.
+fn heavy_weight(values: &[(f64, f64)], max_bins: usize) -> f64 {
+    let mut threshold = f64::INFINITY;
+    // The threshold only falls, and all but settles in a few steps.
+    for _ in 0..8 {
+        let light = values.iter().map(|value| value.1).filter(|weight| *weight < threshold);
+        let (count, total) = light.fold((0, 0.0), |(count, total), w| (count + 1, total + w));
+        let light_bins = max_bins.saturating_sub(values.len() - count);
+        let next = total / light_bins as f64;
+        if light_bins == 0 || next >= threshold {
+            break;
+        }
+        threshold = next;
+    }
+    threshold
+}
+
+/// Midway between two values, or the upper one where no float lies between.
+fn cut_between(lower: f64, upper: f64) -> f64 {
+    let middle = lower.midpoint(upper);
+    if middle > lower { middle } else { upper }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Key;
+
+    fn cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> {
+        let Bins::Cuts(cuts) = Bins::from_weighted_values(values, max_bins) else { unreachable!() };
+        cuts
+    }
+
+    #[test]
+    fn few_values_are_all_separated() {
+        let (low, high) = (f64::NEG_INFINITY, f64::INFINITY);
+        let values = [low, 1.0, 1f64.next_up(), 3.0, high].map(|value| (value, 1.0));
+        assert_eq!(cuts(&values, 5), [1.0, 1f64.next_up(), 2.0, high]);
+    }
+
+    #[test]
+    fn bins_hold_equal_weight() {
+        let values: Vec<_> =
+            (0..90).map(|at| (at as f64, if at < 30 { 2.0 } else { 1.0 })).collect();
+        assert_eq!(cuts(&values, 4), [14.5, 29.5, 59.5]);
+    }
+
+    #[test]
+    fn a_heavy_value_takes_one_bin_wherever_it_lies() {
+        for (heavy, expected) in
+            [(0, [0.5, 10.5, 20.5]), (10, [9.5, 10.5, 20.5]), (30, [9.5, 19.5, 29.5])]
+        {
+            let weight = |at| if at == heavy { 1e6 } else { 1.0 };
+            let values: Vec<_> = (0..=30).map(|at| (f64::from(at), weight(at))).collect();
+            assert_eq!(cuts(&values, 4), expected);
+        }
+    }
+
+    #[test]
+    fn the_budget_is_used_and_never_passed() {
+        for seed in 0..500 {
+            let key = Key::new(seed);
+            let weight = |at: u64| (12.0 * key.at(at).uniform().powi(4)).exp();
+            let values: Vec<_> = (0..60).map(|at| (at as f64, weight(at))).collect();
+            let max_bins = 2 + seed as usize % 57;
+            assert_eq!(cuts(&values, max_bins).len(), max_bins - 1, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn values_land_in_the_bin_that_a_plain_search_finds() {
+        for count in 0..40 {
+            let cuts: Vec<f64> = (0..count).map(f64::from).collect();
+            let mut values: Vec<f64> = (-3..90).map(|at| f64::from(at) / 2.0).collect();
+            values.extend([f64::INFINITY, f64::NEG_INFINITY, f64::NAN]);
+            let mut bins = vec![0; values.len()];
+            Bins::Cuts(cuts.clone()).assign(&values, &mut bins);
+            assert_eq!(bins.pop(), Some(count + 1));
+            for (bin, value) in bins.into_iter().zip(values) {
+                assert_eq!(bin as usize, cuts.partition_point(|cut| *cut <= value));
+            }
+        }
+    }
+}

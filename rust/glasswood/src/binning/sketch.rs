@@ -1,0 +1,171 @@
+//! One pass over the rows that summarises each feature well enough to choose its cuts.
+//!
+//! A feature with few distinct values is counted exactly, so that a rare flag is never overlooked.
+//! Any other is represented by a weighted sample keyed by row number. Neither depends on how the
+//! rows are batched.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::bins::Bins;
+use crate::data::{Features, READ_ROWS, blocks};
+use crate::error::Result;
+use crate::math::{from_sort_key, sort_key};
+use crate::parallel::Interrupt;
+use crate::rng::Key;
+use crate::sum::order_free_sum;
+
+/// Sampled rows per bin. A bin's share of the weight is then right to about 9%.
+const SAMPLE_PER_BIN: usize = 128;
+const MIN_SAMPLE: usize = 1 << 15;
+/// Distinct values per bin up to which a feature is counted exactly.
+const COUNTED_PER_BIN: usize = 4;
+
+/// Each feature's bins, and whether it has missing values.
+pub(crate) fn choose_bins(
+    features: &Features,
+    weights: Option<&[f64]>,
+    max_bin: usize,
+    interrupt: &Interrupt,
+) -> Result<Vec<(Bins, bool)>> {
+    let kinds = features.schema().kinds();
+    let sample = Sample::draw(features.rows(), weights, MIN_SAMPLE.max(SAMPLE_PER_BIN * max_bin));
+    // Neighbouring columns of a row-major array share cache lines, so a task takes several.
+    let group = kinds.len().div_ceil(2 * rayon::current_num_threads()).clamp(1, 16);
+    let groups: Vec<_> = blocks(0..kinds.len(), group).collect();
+    let sketch_group = |group: std::ops::Range<usize>| {
+        let mut sketches: Vec<Sketch> = group
+            .clone()
+            .map(|feature| Sketch::new(kinds[feature].categories().map(<[_]>::len), &sample))
+            .collect();
+        let mut buffer = [0.0; READ_ROWS];
+        for rows in blocks(0..features.rows(), READ_ROWS) {
+            interrupt.check()?;
+            let [first, last] =
+                [rows.start, rows.end].map(|end| sample.rows.partition_point(|&row| row < end));
+            for (feature, sketch) in group.clone().zip(&mut sketches) {
+                let values = &mut buffer[..rows.len()];
+                features.read(feature, rows.start, values);
+                sketch.count(values, weights.map(|weights| &weights[rows.clone()]), max_bin);
+                sketch.keep(sample.rows[first..last].iter().map(|row| values[row - rows.start]));
+            }
+        }
+        Ok(sketches.into_iter().map(|sketch| sketch.finish(&sample, max_bin)).collect())
+    };
+    let groups: Result<Vec<Vec<_>>> = groups.into_par_iter().map(sketch_group).collect();
+    Ok(groups?.into_iter().flatten().collect())
+}
+
+/// Rows drawn with a chance in proportion to their weight, and the weight that each stands for.
+struct Sample {
+    rows: Vec<usize>,
+    /// Absent if all are equal.
+    weights: Option<Vec<f64>>,
+    /// Whether every row of positive weight was drawn.
+    is_complete: bool,
+}
+
+impl Sample {
+    fn draw(rows: usize, weights: Option<&[f64]>, size: usize) -> Sample {
+        let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+        // Rows of weight zero take no number, so adding such rows changes nothing.
+        let positive = || (0..rows).filter(|&row| weight(row) > 0.0);
+        let is_complete = positive().nth(size).is_none();
+        let certain = match weights {
+            _ if is_complete => 0.0,
+            None => rows as f64 / size as f64,
+            Some(weights) => certain_weight(weights, size),
+        };
+        let key = Key::new(0);
+        let is_drawn = |&(at, row): &(u64, usize)| key.at(at).uniform() * certain < weight(row);
+        let rows: Vec<usize> = (0..).zip(positive()).filter(is_drawn).map(|(_, row)| row).collect();
+        let weights = weights.map(|all| rows.iter().map(|&row| all[row].max(certain)).collect());
+        Sample { rows, weights, is_complete }
+    }
+}
+
+/// The weight from which a row is always drawn, lowered until a few heavy rows cannot use up the
+/// sample: at least half of `size` rows are expected.
+fn certain_weight(weights: &[f64], size: usize) -> f64 {
+    let mut certain = order_free_sum(weights) / size as f64;
+    loop {
+        let capped: Vec<f64> = weights.iter().map(|weight| weight.min(certain)).collect();
+        let next = order_free_sum(&capped) / size as f64;
+        if next >= certain / 2.0 {
+            return certain;
+        }
+        certain = next;
+    }
+}
+
+struct Sketch {
+    categories: Option<usize>,
+    /// The weight of each distinct value by its bits, while there are few.
+    counts: Option<HashMap<u64, f64>>,
+    sampled: Vec<f64>,
+    has_missing: bool,
+}
+
+impl Sketch {
+    fn new(categories: Option<usize>, sample: &Sample) -> Sketch {
+        let is_ordered = categories.is_none();
+        Sketch {
+            categories,
+            counts: (is_ordered && !sample.is_complete).then(HashMap::default),
+            sampled: Vec::with_capacity(if is_ordered { sample.rows.len() } else { 0 }),
+            has_missing: false,
+        }
+    }
+
+    fn count(&mut self, values: &[f64], weights: Option<&[f64]>, max_bin: usize) {
+        let weight = |at: usize| weights.map_or(1.0, |weights| weights[at]);
+        if !self.has_missing && values.iter().fold(false, |any, value| any | value.is_nan()) {
+            self.has_missing = (0..values.len()).any(|at| values[at].is_nan() && weight(at) > 0.0);
+        }
+        let Some(counts) = &mut self.counts else { return };
+        for (at, value) in values.iter().enumerate() {
+            if !value.is_nan() && weight(at) > 0.0 {
+                *counts.entry(sort_key(*value)).or_default() += weight(at);
+            }
+        }
+        if counts.len() > COUNTED_PER_BIN * max_bin {
+            self.counts = None;
+        }
+    }
+
+    fn keep(&mut self, values: impl Iterator<Item = f64>) {
+        if self.categories.is_none() {
+            self.sampled.extend(values);
+        }
+    }
+
+    fn finish(self, sample: &Sample, max_bin: usize) -> (Bins, bool) {
+        if let Some(count) = self.categories {
+            return (Bins::Categories(count), self.has_missing);
+        }
+        let values = match (self.counts, &sample.weights) {
+            (Some(counts), _) => merge_weighted(counts.into_iter().collect()),
+            (None, Some(weights)) => {
+                let present = self.sampled.iter().zip(weights).filter(|(value, _)| !value.is_nan());
+                merge_weighted(present.map(|(value, weight)| (sort_key(*value), *weight)).collect())
+            }
+            (None, None) => {
+                let present = self.sampled.into_iter().filter(|value| !value.is_nan());
+                let mut keys: Vec<u64> = present.map(sort_key).collect();
+                keys.sort_unstable();
+                keys.chunk_by(u64::eq)
+                    .map(|run| (from_sort_key(run[0]), run.len() as f64))
+                    .collect()
+            }
+        };
+        // At the default, missing values take one of the 256 bins so that a code fits a byte.
+        let max_bins = if max_bin == 256 && self.has_missing { 255 } else { max_bin };
+        (Bins::from_weighted_values(&values, max_bins), self.has_missing)
+    }
+}
+
+fn merge_weighted(mut values: Vec<(u64, f64)>) -> Vec<(f64, f64)> {
+    values.sort_unstable_by_key(|(key, weight)| (*key, weight.to_bits()));
+    let runs = values.chunk_by(|a, b| a.0 == b.0);
+    runs.map(|run| (from_sort_key(run[0].0), run.iter().map(|value| value.1).sum())).collect()
+}

@@ -1,0 +1,344 @@
+//! Every parameter, declared once: its name, aliases, type, default and range.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result, ensure, suggestion};
+use crate::grow::{CategoryLimits, GrowPolicy, Penalty, Settings};
+use crate::metric::Metric;
+use crate::names::named_enum;
+use crate::objective::Objective;
+
+const MAX_CLASSES: usize = 1 << 16;
+const MAX_THREADS: i64 = 1024;
+
+named_enum! {
+    /// How split points are found.
+    pub enum TreeMethod {
+        /// among quantile bins, which are chosen once.
+        Hist = "hist",
+        /// the same.
+        Auto = "auto",
+    }
+}
+
+named_enum! {
+    /// Where the work runs.
+    pub enum Device {
+        /// the only device.
+        Cpu = "cpu",
+    }
+}
+
+named_enum! {
+    /// What is boosted.
+    pub enum BoosterKind {
+        /// trees.
+        Trees = "gbtree",
+    }
+}
+
+macro_rules! params {
+    ($(
+        $(#[doc = $doc:literal])+
+        $name:ident $(| $alias:ident)*: $type:ty = $default:expr
+            $(, if |$value:ident| $is_valid:expr => $range:literal)?;
+    )+) => {
+        /// The parameters of a fit, with XGBoost's names and defaults. They are checked when it starts.
+        ///
+        /// ```
+        /// use glasswood::{Objective, Params};
+        ///
+        /// let built = Params::default().objective(Objective::Logistic).learning_rate(0.1);
+        /// let parsed = Params::parse([("objective", "binary:logistic"), ("eta", "0.1")])?;
+        /// assert_eq!(built, parsed);
+        /// # Ok::<(), glasswood::Error>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct Params {
+            $($(#[doc = $doc])+ pub $name: $type,)+
+        }
+
+        impl Default for Params {
+            fn default() -> Self {
+                Params { $($name: $default,)+ }
+            }
+        }
+
+        impl Params {
+            /// Each parameter's name, followed by its aliases.
+            pub const NAMES: &[&[&str]] = &[$(&[stringify!($name) $(, stringify!($alias))*],)+];
+
+            $(
+                $(#[doc = $doc])+
+                #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
+                pub fn $name(self, $name: $type) -> Self {
+                    Params { $name, ..self }
+                }
+            )+
+
+            fn set(&mut self, name: &str, text: &str) -> Result<(), String> {
+                match name {
+                    $(stringify!($name) => self.$name = Value::parse(text)?,)+
+                    _ => unreachable!("names come from NAMES"),
+                }
+                Ok(())
+            }
+
+            fn check_ranges(&self) -> Result<()> {
+                $($(
+                    let $value = self.$name;
+                    ensure!($is_valid, Parameter, "{} must be {}, not {:?}", stringify!($name), $range, $value);
+                )?)+
+                Ok(())
+            }
+        }
+    };
+}
+
+params! {
+    /// The number of boosting rounds.
+    n_estimators | num_boost_round | num_round: usize = 10;
+    /// The factor on every leaf.
+    learning_rate | eta: f64 = 0.3, if |v| is_size(v) => "finite and at least 0";
+    /// The deepest level of a tree; 0 for no limit.
+    max_depth: usize = 6;
+    /// The most leaves in a tree; 0 for no limit.
+    max_leaves: usize = 0;
+    /// Which node is split next.
+    grow_policy: GrowPolicy = GrowPolicy::Depthwise;
+    /// The most bins of an ordered feature.
+    max_bin: usize = 256, if |v| (2..=65_535).contains(&v) => "from 2 to 65535";
+    /// The least sum of hessians in a child.
+    min_child_weight: f64 = 1.0, if |v| is_size(v) => "finite and at least 0";
+    /// The least gain of a split.
+    gamma | min_split_loss: f64 = 0.0, if |v| v >= 0.0 => "at least 0";
+    /// The L1 penalty on leaf weights.
+    reg_alpha | alpha: f64 = 0.0, if |v| is_size(v) => "finite and at least 0";
+    /// The L2 penalty on leaf weights.
+    reg_lambda | lambda: f64 = 1.0, if |v| is_size(v) => "finite and at least 0";
+    /// The largest leaf weight, before the learning rate; 0 for no limit.
+    max_delta_step: f64 = 0.0, if |v| v >= 0.0 => "at least 0";
+    /// The chance that a tree is fitted on a given row.
+    subsample: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// The share of the features that a tree may use.
+    colsample_bytree: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// The share of the tree's features that a level may use.
+    colsample_bylevel: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// The share of the level's features that a node may use.
+    colsample_bynode: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// A feature with fewer categories than this splits one from the rest.
+    max_cat_to_onehot: usize = 4, if |v| v >= 1 => "at least 1";
+    /// A split names fewer categories than this.
+    max_cat_threshold: usize = 64, if |v| v >= 2 => "at least 2";
+    /// If false, a categorical column is an error.
+    enable_categorical: bool = true;
+    /// The loss to minimise.
+    objective: Objective = Objective::SquaredError;
+    /// The number of classes of a multiclass objective; 0 takes it from the labels.
+    num_class: usize = 0, if |v| v <= MAX_CLASSES => "at most 65536";
+    /// The factor on the weight of rows labelled 1, for `binary:logistic`.
+    scale_pos_weight: f64 = 1.0, if |v| (1e-30..=1e30).contains(&v) => "from 1e-30 to 1e30";
+    /// The prediction before any tree; `None` fits it to the labels.
+    base_score: Option<f64> = None, if |v| v.is_none_or(|v| is_size(v.abs())) => "finite";
+    /// What to report on evaluation sets; if empty, the objective's own loss.
+    eval_metric: Vec<Metric> = Vec::new();
+    /// The seed of row and column sampling.
+    seed | random_state: i64 = 0;
+    /// The number of threads; 0 or less for the CPUs that this process may use.
+    nthread | n_jobs: i64 = 0, if |v| v <= MAX_THREADS => "at most 1024";
+    /// 0 is silent, 1 allows Python's progress bar, 2 describes the data on stderr, 3 each tree.
+    verbosity: usize = 1, if |v| v <= 3 => "from 0 to 3";
+    /// How split points are found.
+    tree_method: TreeMethod = TreeMethod::Hist;
+    /// Where the work runs.
+    device: Device = Device::Cpu;
+    /// What is boosted.
+    booster: BoosterKind = BoosterKind::Trees;
+}
+
+/// XGBoost's parameters that have no counterpart here.
+const UNSUPPORTED: [&str; 8] = [
+    "monotone_constraints",
+    "interaction_constraints",
+    "num_parallel_tree",
+    "sampling_method",
+    "multi_strategy",
+    "updater",
+    "process_type",
+    "rate_drop",
+];
+
+fn is_size(value: f64) -> bool {
+    (0.0..=1e100).contains(&value)
+}
+
+fn is_fraction(value: f64) -> bool {
+    value > 0.0 && value <= 1.0
+}
+
+impl Params {
+    /// Reads parameters by name or alias. A list of metrics is separated by commas.
+    pub fn parse<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut params = Params::default();
+        let mut seen: Vec<(&str, &str, &str)> = Vec::new();
+        for (given, text) in pairs {
+            ensure!(!UNSUPPORTED.contains(&given), Parameter, "XGBoost's {given} is not supported");
+            let name =
+                Self::NAMES.iter().find(|names| names.contains(&given)).ok_or_else(|| {
+                    let hint = suggestion(given, Self::NAMES.concat());
+                    Error::Parameter(format!("unknown parameter {given:?}{hint}"))
+                })?[0];
+            let before = params.clone();
+            params
+                .set(name, text.trim())
+                .map_err(|why| Error::Parameter(format!("{given}: {why}")))?;
+            if let Some((_, other, other_text)) = seen.iter().find(|earlier| earlier.0 == name) {
+                ensure!(
+                    params == before,
+                    Parameter,
+                    "{other}={other_text} contradicts {given}={text}; give one of them"
+                );
+            }
+            seen.push((name, given, text));
+        }
+        params.validate()?;
+        Ok(params)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.check_ranges()?;
+        let Params { objective, num_class, .. } = *self;
+        if objective.is_multiclass() {
+            ensure!(num_class != 1, Parameter, "{objective} needs num_class of at least 2");
+        } else {
+            ensure!(
+                num_class <= 1,
+                Parameter,
+                "num_class={num_class} contradicts {objective}; drop it or use multi:softprob"
+            );
+        }
+        let is_logistic = objective == Objective::Logistic;
+        ensure!(
+            is_logistic || self.scale_pos_weight == 1.0,
+            Parameter,
+            "scale_pos_weight is for binary:logistic; with {objective}, use sample weights"
+        );
+        ensure!(
+            !is_logistic || self.base_score.is_none_or(|score| score > 1e-300 && score < 1.0),
+            Parameter,
+            "base_score is a probability for {objective}, so it must be between 0 and 1"
+        );
+        self.eval_metric.iter().try_for_each(|metric| metric.check_objective(objective))
+    }
+
+    /// The number of margins per row.
+    pub(super) fn outputs(&self, labels: &[f64]) -> Result<usize> {
+        if !self.objective.is_multiclass() || self.num_class > 0 {
+            return Ok(self.num_class.max(1));
+        }
+        let highest = labels.iter().copied().fold(1.0, f64::max);
+        ensure!(
+            highest < MAX_CLASSES as f64,
+            TooLarge,
+            "a label is {highest}, but classes are numbered from 0 and at most {MAX_CLASSES} are supported"
+        );
+        Ok(highest as usize + 1)
+    }
+
+    pub(super) fn metrics(&self) -> Vec<Metric> {
+        let mut metrics = Vec::new();
+        for metric in &self.eval_metric {
+            if !metrics.contains(metric) {
+                metrics.push(*metric);
+            }
+        }
+        if metrics.is_empty() { vec![Metric::default_for(self.objective)] } else { metrics }
+    }
+
+    pub(super) fn tree_settings(&self) -> Settings {
+        let limit = |value| if value == 0 { usize::MAX } else { value };
+        Settings {
+            penalty: Penalty {
+                lambda: self.reg_lambda,
+                alpha: self.reg_alpha,
+                gamma: self.gamma,
+                max_step: if self.max_delta_step > 0.0 {
+                    self.max_delta_step
+                } else {
+                    f64::INFINITY
+                },
+                min_child_weight: self.min_child_weight,
+            },
+            categories: CategoryLimits {
+                one_hot_below: self.max_cat_to_onehot,
+                set_size: self.max_cat_threshold - 1,
+            },
+            learning_rate: self.learning_rate,
+            policy: self.grow_policy,
+            max_depth: limit(self.max_depth),
+            max_leaves: limit(self.max_leaves),
+            colsample_bytree: self.colsample_bytree,
+            colsample_bylevel: self.colsample_bylevel,
+            colsample_bynode: self.colsample_bynode,
+        }
+    }
+}
+
+/// A parameter's type, read from text.
+trait Value: Sized {
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+impl Value for f64 {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("{text:?} is not a number"))
+    }
+}
+
+impl Value for i64 {
+    /// Tuning libraries hand over whole numbers as floats.
+    fn parse(text: &str) -> Result<Self, String> {
+        let digits = text.strip_suffix(".0").unwrap_or(text);
+        digits.parse().map_err(|_| format!("{text:?} is not a whole number"))
+    }
+}
+
+impl Value for usize {
+    fn parse(text: &str) -> Result<Self, String> {
+        <i64 as Value>::parse(text)?.try_into().map_err(|_| format!("{text} is negative"))
+    }
+}
+
+impl Value for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            _ => Err(format!("{text:?} is neither true nor false")),
+        }
+    }
+}
+
+impl<T: Value> Value for Option<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        T::parse(text).map(Some)
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.split_terminator(',').map(|item| T::parse(item.trim())).collect()
+    }
+}
+
+macro_rules! named_values {
+    ($($type:ty),+) => {$(
+        impl Value for $type {
+            fn parse(text: &str) -> Result<Self, String> {
+                Self::from_str(text).map_err(|error| error.to_string())
+            }
+        }
+    )+};
+}
+named_values!(Objective, Metric, GrowPolicy, TreeMethod, Device, BoosterKind);

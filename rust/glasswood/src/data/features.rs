@@ -1,0 +1,154 @@
+//! A table read through a model's schema: columns by name, categories by value.
+
+use super::column::{Category, Content, Quantity};
+use super::schema::{FeatureKind, Schema};
+use super::table::{Table, blank_out, positions_by_name};
+use crate::error::{Error, Result, ensure, suggestion};
+
+/// How a column's values become the feature's.
+enum Conversion<'a> {
+    Unchanged,
+    Number,
+    /// The feature's code for each of the column's levels.
+    Recode(Vec<f64>),
+    /// Each number is a category, to be found among these.
+    LookUp(&'a [Category]),
+    AllMissing,
+}
+
+/// Yields every feature as floats: ordered values as they are, categories as their position in the
+/// schema, and missing values and unseen categories as NaN.
+pub(crate) struct Features<'a> {
+    table: &'a Table<'a>,
+    schema: &'a Schema,
+    sources: Vec<(usize, Conversion<'a>)>,
+}
+
+impl<'a> Features<'a> {
+    pub fn new(table: &'a Table<'a>, schema: &'a Schema) -> Result<Self> {
+        let source = |(feature, column)| Ok((column, conversion(table, column, schema, feature)?));
+        let sources = find_columns(table, schema)?.into_iter().enumerate().map(source);
+        Ok(Features { table, schema, sources: sources.collect::<Result<_>>()? })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.table.rows()
+    }
+
+    pub fn schema(&self) -> &Schema {
+        self.schema
+    }
+
+    /// Fills `out` with a feature's values from row `start` on.
+    pub fn read(&self, feature: usize, start: usize, out: &mut [f64]) {
+        let (column, conversion) = &self.sources[feature];
+        self.table.read(*column, start, out);
+        match conversion {
+            Conversion::Unchanged => {}
+            Conversion::Number => blank_out(self.schema.missing, out),
+            Conversion::AllMissing => out.fill(f64::NAN),
+            Conversion::Recode(codes) => {
+                for value in out {
+                    let position = if *value >= 0.0 { *value as u32 } else { u32::MAX };
+                    *value = codes.get(position as usize).copied().unwrap_or(f64::NAN);
+                }
+            }
+            Conversion::LookUp(categories) => {
+                for value in out {
+                    *value = code_of(categories, Category::from_number(*value).as_ref());
+                }
+            }
+        }
+    }
+}
+
+fn code_of(categories: &[Category], category: Option<&Category>) -> f64 {
+    let position = category.and_then(|category| categories.binary_search(category).ok());
+    position.map_or(f64::NAN, |position| position as f64)
+}
+
+/// The column of each feature: by name where both sides have names, else by position.
+fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>> {
+    let (given, expected) = (table.columns(), schema.kinds.len());
+    match (table.names(), schema.names()) {
+        (Some(columns), Some(features)) if columns != features => {
+            let positions = positions_by_name(columns)?;
+            let find = |name: &String| {
+                positions.get(name.as_str()).copied().ok_or_else(|| {
+                    let unclaimed = columns.iter().filter(|column| !features.contains(column));
+                    let hint = suggestion(name, unclaimed.take(1000).map(String::as_str));
+                    Error::Schema(format!("the model needs column {name:?}, which is absent{hint}"))
+                })
+            };
+            features.iter().map(find).collect()
+        }
+        _ => {
+            ensure!(
+                given == expected,
+                Schema,
+                "X has {given} features, but the model is expecting {expected} features as input"
+            );
+            Ok((0..expected).collect())
+        }
+    }
+}
+
+fn conversion<'a>(
+    table: &Table,
+    column: usize,
+    schema: &'a Schema,
+    feature: usize,
+) -> Result<Conversion<'a>> {
+    use {Content::Levels, FeatureKind::*, Quantity::*};
+    let (kind, content) = (&schema.kinds[feature], table.content(column));
+    Ok(match (kind, content) {
+        (Empty, _) => Conversion::AllMissing,
+        (Ordered(Number), Content::Ordered(Number)) => Conversion::Number,
+        (Ordered(Date | Datetime), Content::Ordered(Date | Datetime))
+        | (Ordered(Duration), Content::Ordered(Duration))
+        | (Ordered(Time), Content::Ordered(Time)) => Conversion::Unchanged,
+        (Coded(categories), Content::Ordered(_)) => Conversion::LookUp(categories),
+        (Categorical(categories) | Coded(categories), Levels(levels))
+            if describe_categories(levels.iter().flatten())
+                == describe_categories(categories.iter()) =>
+        {
+            let codes = levels.iter().map(|level| code_of(categories, level.as_ref()));
+            Conversion::Recode(codes.collect())
+        }
+        // Readers guess the type of a column of nulls, so it tells nothing.
+        _ if table.is_all_missing(column) => Conversion::AllMissing,
+        _ => {
+            let given = match content {
+                Content::Ordered(quantity) => describe(*quantity),
+                Levels(levels) => describe_categories(levels.iter().flatten()),
+            };
+            let trained = match kind {
+                Ordered(quantity) => describe(*quantity),
+                _ => describe_categories(kind.categories().into_iter().flatten()),
+            };
+            return Err(Error::Schema(format!(
+                "{} holds {given}, but held {trained} in training; give it the same type",
+                schema.label(feature)
+            )));
+        }
+    })
+}
+
+fn describe(quantity: Quantity) -> &'static str {
+    match quantity {
+        Quantity::Number => "numbers",
+        Quantity::Date => "dates",
+        Quantity::Datetime => "datetimes",
+        Quantity::Duration => "durations",
+        Quantity::Time => "times of day",
+    }
+}
+
+/// Strings never equal numbers, so a change from one to the other would make every row unseen.
+fn describe_categories<'a>(mut categories: impl Iterator<Item = &'a Category>) -> &'static str {
+    if categories.any(|category| matches!(category, Category::Text(_))) {
+        "string categories"
+    } else {
+        "numeric categories"
+    }
+}

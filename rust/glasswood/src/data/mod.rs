@@ -1,0 +1,28 @@
+//! Borrowed views of the caller's data, and the schema that matches them to a model.
+
+#[cfg(feature = "arrow")]
+mod arrow;
+mod column;
+mod dataset;
+mod features;
+mod schema;
+mod table;
+
+pub use column::{Category, Column, Number, Quantity};
+pub use dataset::{BaseMargin, Dataset};
+pub(crate) use features::Features;
+pub use schema::{FeatureKind, Schema};
+pub use table::Table;
+
+/// Rows read at a time: few enough that a block of a row-major array stays in cache while its
+/// columns are read one by one.
+pub(crate) const READ_ROWS: usize = 256;
+
+/// Consecutive ranges of at most `size` that cover `range`.
+pub(crate) fn blocks(
+    range: std::ops::Range<usize>,
+    size: usize,
+) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let end = range.end;
+    range.step_by(size).map(move |start| start..end.min(start + size))
+}

@@ -1,0 +1,126 @@
+//! What a model remembers about its training columns.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::column::{Category, Content, Quantity};
+use super::table::{Table, positions_by_name};
+use crate::error::{Result, ensure};
+
+/// The type of one feature.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FeatureKind {
+    /// Values that are split by a threshold.
+    Ordered(Quantity),
+    /// Strings or dictionary values, in ascending order. Trees refer to them by position.
+    Categorical(Vec<Category>),
+    /// Like `Categorical`, for a column of plain numbers that was declared to hold categories.
+    Coded(Vec<Category>),
+    /// A column with no values in training. It is never read.
+    Empty,
+}
+
+impl FeatureKind {
+    /// The categories seen in training, if this is a categorical feature.
+    pub fn categories(&self) -> Option<&[Category]> {
+        match self {
+            FeatureKind::Categorical(categories) | FeatureKind::Coded(categories) => {
+                Some(categories)
+            }
+            FeatureKind::Ordered(_) | FeatureKind::Empty => None,
+        }
+    }
+}
+
+/// The names and types of a model's features.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {
+    pub(crate) names: Option<Vec<String>>,
+    pub(crate) kinds: Vec<FeatureKind>,
+    pub(crate) missing: Option<f64>,
+}
+
+impl Schema {
+    /// The feature names, if the training columns had any.
+    pub fn names(&self) -> Option<&[String]> {
+        self.names.as_deref()
+    }
+
+    /// The type of each feature.
+    pub fn kinds(&self) -> &[FeatureKind] {
+        &self.kinds
+    }
+
+    /// Reads the schema off training data. Rows of weight zero contribute no categories.
+    pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Schema {
+        let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+        let kinds = (0..table.columns()).into_par_iter().map(|at| infer_kind(table, at, counts));
+        Schema {
+            names: table.names().map(<[String]>::to_vec),
+            kinds: kinds.collect(),
+            missing: table.missing(),
+        }
+    }
+
+    /// Checks a schema that came from a file.
+    pub(crate) fn validate(&self) -> Result<()> {
+        if let Some(names) = &self.names {
+            let (given, features) = (names.len(), self.kinds.len());
+            ensure!(given == features, Data, "there are {given} names for {features} features");
+            positions_by_name(names)?;
+        }
+        for (feature, kind) in self.kinds.iter().enumerate() {
+            let is_sorted = kind.categories().is_none_or(|all| all.is_sorted_by(|a, b| a < b));
+            ensure!(is_sorted, Data, "the categories of {} are out of order", self.label(feature));
+        }
+        Ok(())
+    }
+
+    /// How messages refer to a feature.
+    pub(crate) fn label(&self, feature: usize) -> String {
+        match &self.names {
+            Some(names) => format!("column {:?}", names[feature]),
+            None => format!("column {feature}"),
+        }
+    }
+}
+
+fn infer_kind(table: &Table, column: usize, counts: impl Fn(usize) -> bool) -> FeatureKind {
+    let visit_values = |visit: &mut dyn FnMut(f64)| {
+        table.any(column, |row, value| {
+            if !value.is_nan() && counts(row) {
+                visit(value);
+            }
+            false
+        });
+    };
+    let kind = match table.content(column) {
+        Content::Levels(levels) => {
+            let mut used = vec![false; levels.len()];
+            visit_values(&mut |at| used.get_mut(at as usize).into_iter().for_each(|is| *is = true));
+            let seen = levels.iter().zip(used).filter(|(_, is_used)| *is_used);
+            FeatureKind::Categorical(sorted(seen.filter_map(|(level, _)| level.clone())))
+        }
+        Content::Ordered(_) if table.is_declared_categorical(column) => {
+            let mut seen = HashSet::default();
+            visit_values(&mut |value| _ = seen.insert(value.to_bits()));
+            let values = seen.into_iter().map(f64::from_bits);
+            FeatureKind::Coded(sorted(values.filter_map(Category::from_number)))
+        }
+        Content::Ordered(quantity) => {
+            let has_values = table.any(column, |row, value| !value.is_nan() && counts(row));
+            if has_values { FeatureKind::Ordered(*quantity) } else { FeatureKind::Empty }
+        }
+    };
+    if kind.categories().is_some_and(<[Category]>::is_empty) { FeatureKind::Empty } else { kind }
+}
+
+fn sorted(categories: impl Iterator<Item = Category>) -> Vec<Category> {
+    let mut categories: Vec<Category> = categories.collect();
+    categories.sort_unstable();
+    categories.dedup();
+    categories
+}

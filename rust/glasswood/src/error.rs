@@ -1,0 +1,76 @@
+//! The crate's one error type.
+
+use std::path::PathBuf;
+
+/// Why a call failed. Every message names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A parameter is unknown, out of range or contradicts another.
+    #[error("{0}")]
+    Parameter(String),
+    /// Features, labels, weights or base margins cannot be used.
+    #[error("{0}")]
+    Data(String),
+    /// The columns do not match those that the model was trained on.
+    #[error("{0}")]
+    Schema(String),
+    /// A model file is damaged, foreign or of a later version.
+    #[error("cannot read the model: {0}")]
+    ModelFile(String),
+    /// The request passes a stated limit or needs more memory than there is.
+    #[error("{0}")]
+    TooLarge(String),
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the operating system reported.
+        source: std::io::Error,
+    },
+    /// The operating system refused to start threads.
+    #[error("cannot start worker threads: {0}")]
+    Threads(String),
+    /// An [`Interrupt`](crate::Interrupt) was raised.
+    #[error("interrupted")]
+    Interrupted,
+    /// A [`Callback`](crate::Callback) failed.
+    #[error("a callback failed: {0}")]
+    Callback(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The result of a fallible call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Returns the given kind of error, with a formatted message, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::Error::$kind(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure;
+
+/// "; did you mean ...?" with the closest of `known`, or nothing if none is close.
+pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let given = given.to_lowercase();
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name))
+        .filter(|(similarity, _)| *similarity > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(String::new, |(_, name)| format!("; did you mean {name:?}?"))
+}
+
+/// Zeros for every row and output, or an error that gives the size where `vec!` would abort.
+pub(crate) fn zeros(rows: usize, outputs: usize) -> Result<Vec<f64>> {
+    bytemuck::try_zeroed_vec(rows.saturating_mul(outputs)).map_err(|()| {
+        let gigabytes = rows as f64 * outputs as f64 * 8e-9;
+        Error::TooLarge(format!(
+            "{rows} rows with {outputs} outputs each need {gigabytes:.1} GB, which is not available"
+        ))
+    })
+}

@@ -1,0 +1,5 @@
+//! What a model has learnt.
+
+mod importance;
+
+pub use importance::Importance;

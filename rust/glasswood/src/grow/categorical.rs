@@ -1,0 +1,124 @@
+//! Splits of a categorical feature into a set and the rest.
+//!
+//! The set goes right. Categories that the node never saw stay left, with the missing values
+//! unless a one-against-the-rest split finds them better placed on the right.
+
+use super::search::{BinRule, Search};
+use crate::histogram::{Entry, FeatureSums, LANES, Totals};
+use crate::math::sort_key;
+use crate::sum::Pair;
+
+/// XGBoost's `max_cat_to_onehot` and `max_cat_threshold`.
+#[derive(Clone, Copy)]
+pub(crate) struct CategoryLimits {
+    /// Features with fewer categories than this split one from the rest.
+    pub one_hot_below: usize,
+    /// The most categories in a set.
+    pub set_size: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    entries: Vec<Entry>,
+    order: Vec<u64>,
+}
+
+pub(super) fn search(
+    search: &mut Search,
+    (feature, categories): (usize, usize),
+    sums: FeatureSums,
+    limits: CategoryLimits,
+    scratch: &mut Scratch,
+) {
+    let entries = match sums {
+        FeatureSums::Occupied(entries) => entries,
+        FeatureSums::Running(totals) => occupied(totals, &mut scratch.entries),
+    };
+    let missing = entries.iter().fold(search.total, |rest, entry| rest - entry.sums);
+    if categories < limits.one_hot_below {
+        one_against_the_rest(search, feature, entries, missing);
+    } else {
+        sets_by_weight(search, feature, entries, missing, limits.set_size, &mut scratch.order);
+    }
+}
+
+fn occupied<'a>(totals: &[Totals], entries: &'a mut Vec<Entry>) -> &'a [Entry] {
+    entries.resize(entries.len().max(totals.len() * LANES), Entry::default());
+    let (mut before, mut count) = (Pair::default(), 0);
+    for bin in 0..totals.len() * LANES {
+        let total = Totals::at(totals, bin);
+        entries[count] = Entry { bin: bin as u32, sums: total - before };
+        count += usize::from((total - before).has_rows());
+        before = total;
+    }
+    &entries[..count]
+}
+
+fn one_against_the_rest(search: &mut Search, feature: usize, entries: &[Entry], missing: Pair) {
+    for entry in entries {
+        for missing_goes_left in [true, false] {
+            let right = if missing_goes_left { entry.sums } else { entry.sums + missing };
+            if search.improves(right) {
+                let left = search.total - right;
+                // With nothing to learn from, the unknown follows the majority.
+                let side = if missing.has_rows() {
+                    missing_goes_left
+                } else {
+                    left.hessian >= right.hessian
+                };
+                search.accept(feature, BinRule::Among(vec![entry.bin]), side, left);
+            }
+        }
+    }
+}
+
+/// Orders the categories by their own leaf weight and offers the runs at both ends (Fisher, 1958).
+fn sets_by_weight(
+    search: &mut Search,
+    feature: usize,
+    entries: &[Entry],
+    missing: Pair,
+    set_size: usize,
+    order: &mut Vec<u64>,
+) {
+    let (count, longest) = (entries.len(), entries.len().min(set_size));
+    // A position in the key's lowest bits makes one integer of it, which sorts fastest.
+    let position_mask = count.next_power_of_two() as u64 - 1;
+    let key = |(at, entry): (u64, &Entry)| {
+        sort_key(search.penalty.weight(entry.sums)) & !position_mask | at
+    };
+    order.clear();
+    order.extend((0..).zip(entries).map(key));
+    sort_ends(order, longest);
+    let entry = |rank: usize| &entries[(order[rank] & position_mask) as usize];
+
+    let mut found = None;
+    // If any run may be the set and nothing is missing, the high end repeats the low end's splits.
+    let is_symmetric = count <= longest + 1 && !missing.has_rows();
+    for from_high_end in [false, true].into_iter().take(if is_symmetric { 1 } else { 2 }) {
+        let mut right = Pair::default();
+        for size in 1..=longest {
+            right += entry(if from_high_end { count - size } else { size - 1 }).sums;
+            if search.improves(right) {
+                found = Some((if from_high_end { count - size..count } else { 0..size }, right));
+            }
+        }
+    }
+    let Some((mut ranks, mut right)) = found else { return };
+    // With nothing to learn from, the unknown follows the majority.
+    if is_symmetric && 2.0 * right.hessian > search.total.hessian {
+        (ranks, right) = (ranks.end..count, search.total - right);
+    }
+    let set = ranks.map(|rank| entry(rank).bin).collect();
+    search.accept(feature, BinRule::Among(set), true, search.total - right);
+}
+
+/// Puts the `ends` smallest and largest keys in their sorted places.
+fn sort_ends(keys: &mut [u64], ends: usize) {
+    if keys.len() <= 4 * ends || ends == 0 {
+        return keys.sort_unstable();
+    }
+    let (lowest, _, rest) = keys.select_nth_unstable(ends);
+    lowest.sort_unstable();
+    rest.select_nth_unstable(rest.len() - ends - 1).2.sort_unstable();
+}

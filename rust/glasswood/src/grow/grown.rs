@@ -1,0 +1,87 @@
+//! A tree in terms of bins, as the grower leaves it.
+
+use super::penalty::Penalty;
+use super::search::{BinRule, Candidate};
+use crate::binning::{BinnedMatrix, Bins};
+use crate::rows::{Router, Run};
+use crate::simd::{SimdLevel, vectorized};
+use crate::sum::Pair;
+use crate::tree::{Node, Rule, Split, Tree};
+
+pub(super) struct GrownSplit {
+    pub candidate: Candidate,
+    pub router: Router,
+    pub left: usize,
+}
+
+pub(super) struct GrownNode {
+    pub total: Pair,
+    pub value: f64,
+    pub split: Option<GrownSplit>,
+}
+
+/// Nodes in the order that the threads happened to add them; the root is first.
+pub(crate) struct GrownTree(pub(super) Vec<GrownNode>);
+
+/// Rows that have got as far as a node.
+pub(crate) type Arrival<'a> = (usize, Run<'a>);
+
+impl GrownTree {
+    /// Sends one shard's rows on to their leaves and adds the leaves' values to their `sums`.
+    pub fn add_to(
+        &self,
+        matrix: &BinnedMatrix,
+        mut arrivals: Vec<Arrival>,
+        sums: &mut [f64],
+        simd: SimdLevel,
+    ) {
+        while let Some((node, run)) = arrivals.pop() {
+            let node = &self.0[node];
+            let Some(GrownSplit { candidate, router, left }) = &node.split else {
+                run.ids.iter().for_each(|&id| sums[usize::from(id)] += node.value);
+                continue;
+            };
+            let codes = matrix.shards[run.shard].codes(matrix.storage[candidate.feature]);
+            let (left_node, right_node) = (&self.0[*left], &self.0[left + 1]);
+            if left_node.split.is_none() && right_node.split.is_none() {
+                router.add_either([left_node.value, right_node.value], codes, run.ids, sums);
+            } else {
+                let sides = vectorized!(simd, simd => router.partition(simd, codes, run));
+                arrivals.extend((*left..).zip(sides).filter(|(_, run)| !run.ids.is_empty()));
+            }
+        }
+    }
+
+    /// The plain tree, numbered level by level so that it does not depend on the threads.
+    pub fn to_tree(&self, bins: &[Bins], penalty: &Penalty) -> Tree {
+        let (mut order, mut nodes) = (vec![0], Vec::with_capacity(self.0.len()));
+        while let Some(&at) = order.get(nodes.len()) {
+            let GrownNode { total, value, split } = &self.0[at];
+            let split = split.as_ref().map(|GrownSplit { candidate, left, .. }| {
+                order.extend([*left, left + 1]);
+                Split {
+                    feature: candidate.feature,
+                    rule: rule(&candidate.rule, &bins[candidate.feature]),
+                    missing_goes_left: candidate.missing_goes_left,
+                    left: order.len() - 2,
+                    gain: candidate.score - penalty.score(*total),
+                }
+            });
+            nodes.push(Node { value: *value, cover: total.hessian, split });
+        }
+        Tree { nodes }
+    }
+}
+
+fn rule(rule: &BinRule, bins: &Bins) -> Rule {
+    match (rule, bins) {
+        (BinRule::Among(set), _) => {
+            let mut set = set.clone();
+            set.sort_unstable();
+            Rule::Categories(set.into())
+        }
+        (&BinRule::From(bin), Bins::Cuts(cuts)) if bin > 0 => Rule::Threshold(cuts[bin - 1]),
+        // Present against missing.
+        (BinRule::From(_), _) => Rule::Threshold(f64::NEG_INFINITY),
+    }
+}

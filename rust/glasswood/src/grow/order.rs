@@ -1,0 +1,84 @@
+//! The order in which nodes are split.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::{Growth, OpenNode};
+use crate::histogram::BlockSums;
+use crate::math::sort_key;
+use crate::names::named_enum;
+
+named_enum! {
+    /// Which node is split next. It matters only where `max_leaves` ends the tree.
+    pub enum GrowPolicy {
+        /// the one nearest the root.
+        Depthwise = "depthwise",
+        /// the one with the highest gain.
+        Lossguide = "lossguide",
+    }
+}
+
+/// Deeper trees grow from a queue, so that the stack cannot overflow.
+const MAX_RECURSION: usize = 32;
+/// Waiting nodes past this much memory drop their sums; both children then sum their own rows.
+const MAX_QUEUED_BYTES: usize = 512 << 20;
+
+impl<'r> Growth<'_, 'r> {
+    pub(super) fn grow_from(&self, root: OpenNode<'r>) {
+        if self.grower.settings.max_leaves == usize::MAX {
+            self.grow_depth_first(root);
+        } else {
+            self.grow_from_queue(root);
+        }
+    }
+
+    /// Without a limit on leaves, subtrees are independent. Threads take whole subtrees, and only
+    /// the sums along each thread's path are alive, so they stay in the cache.
+    fn grow_depth_first(&self, open: OpenNode<'r>) {
+        if open.node.depth == MAX_RECURSION {
+            return self.grow_from_queue(open);
+        }
+        match self.expand(open) {
+            [Some(left), Some(right)] => {
+                rayon::join(|| self.grow_depth_first(left), || self.grow_depth_first(right));
+            }
+            [Some(only), None] | [None, Some(only)] => self.grow_depth_first(only),
+            [None, None] => {}
+        }
+    }
+
+    /// Splits batches of the most urgent nodes until the leaves run out.
+    fn grow_from_queue(&self, root: OpenNode<'r>) {
+        let settings = self.grower.settings;
+        let by_gain = settings.policy == GrowPolicy::Lossguide;
+        let batch_size = if by_gain { 1 } else { 4 * rayon::current_num_threads() };
+        let bytes = |open: &OpenNode| open.sums.iter().map(BlockSums::bytes).sum::<usize>();
+        let (mut queue, mut queued_bytes, mut arrived) = (BTreeMap::new(), 0, 0);
+        let (mut newcomers, mut splits_left) = (vec![root], settings.max_leaves - 1);
+        while splits_left > 0 {
+            for mut open in newcomers {
+                if queued_bytes > MAX_QUEUED_BYTES {
+                    open.sums.clear();
+                }
+                let gain = open.best.score - settings.penalty.score(open.node.total);
+                let urgency = if by_gain { sort_key(gain) } else { 0 };
+                (queued_bytes, arrived) = (queued_bytes + bytes(&open), arrived + 1);
+                queue.insert((Reverse(urgency), arrived), open);
+            }
+            let next = std::iter::from_fn(|| queue.pop_first()).map(|(_, open)| open);
+            let mut batch: Vec<_> = next.take(batch_size.min(splits_left)).collect();
+            queued_bytes -= batch.iter().map(bytes).sum::<usize>();
+            splits_left = if batch.is_empty() { 0 } else { splits_left - batch.len() };
+            if splits_left == 0 {
+                batch.drain(..).for_each(|open| self.finish_with_leaves(open));
+            }
+            let children: Vec<_> = batch.into_par_iter().map(|open| self.expand(open)).collect();
+            newcomers = children.into_iter().flatten().flatten().collect();
+        }
+        for open in queue.into_values().chain(newcomers) {
+            self.close(open.node, open.sums);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The JSON document of a model, as `docs/model-file.md` describes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::callback::BestRound;
+use crate::data::{FeatureKind, Schema};
+use crate::error::{Error, Result, ensure};
+use crate::forest::Forest;
+use crate::objective::Objective;
+use crate::tree::{Node, Rule, Split, Tree};
+
+const FORMAT: &str = "glasswood";
+const VERSION: u64 = 1;
+
+/// Read first and alone, so that a later version is named as such and not as a parse error.
+#[derive(Deserialize)]
+struct Header {
+    format: Option<serde_json::Value>,
+    version: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document {
+    format: String,
+    version: u64,
+    attributes: BTreeMap<String, String>,
+    schema: SavedSchema,
+    boosted_trees: SavedForest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedSchema {
+    names: Option<Vec<String>>,
+    kinds: Vec<FeatureKind>,
+    missing: Option<Extended>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedForest {
+    objective: Objective,
+    intercepts: Vec<f64>,
+    needs_base_margin: bool,
+    best_round: Option<BestRound>,
+    trees: Vec<SavedTree>,
+}
+
+/// The first three lists have an entry for each node, the others for each split, in node order.
+#[derive(Default, Serialize, Deserialize)]
+struct SavedTree {
+    value: Vec<f64>,
+    cover: Vec<f64>,
+    /// 0 for a leaf.
+    left: Vec<usize>,
+    feature: Vec<usize>,
+    rule: Vec<SavedRule>,
+    missing_goes_left: Vec<bool>,
+    gain: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a rule must be a threshold or a list of categories")]
+enum SavedRule {
+    Threshold(Extended),
+    Categories(Arc<[u32]>),
+}
+
+/// A number that may be infinite, which JSON can only say with a string.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Extended {
+    #[serde(rename = "inf")]
+    Highest,
+    #[serde(rename = "-inf")]
+    Lowest,
+    #[serde(untagged)]
+    Finite(f64),
+}
+
+impl From<f64> for Extended {
+    fn from(value: f64) -> Self {
+        match value {
+            f64::INFINITY => Extended::Highest,
+            f64::NEG_INFINITY => Extended::Lowest,
+            _ => Extended::Finite(value),
+        }
+    }
+}
+
+impl From<Extended> for f64 {
+    fn from(value: Extended) -> f64 {
+        match value {
+            Extended::Highest => f64::INFINITY,
+            Extended::Lowest => f64::NEG_INFINITY,
+            Extended::Finite(value) => value,
+        }
+    }
+}
+
+pub(super) fn write(model: &Forest) -> Vec<u8> {
+    let Schema { names, kinds, missing } = Schema::clone(&model.schema);
+    let document = Document {
+        format: FORMAT.to_owned(),
+        version: VERSION,
+        attributes: model.attributes.clone(),
+        schema: SavedSchema { names, kinds, missing: missing.map(Extended::from) },
+        boosted_trees: SavedForest {
+            objective: model.objective,
+            intercepts: model.intercepts.clone(),
+            needs_base_margin: model.needs_base_margin,
+            best_round: model.best_round,
+            trees: model.trees().map(SavedTree::from).collect(),
+        },
+    };
+    serde_json::to_vec(&document).expect("all keys are strings, and a vector takes any write")
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Forest> {
+    let Header { format, version } = parse(bytes)?;
+    ensure!(
+        format.is_some_and(|format| format == FORMAT),
+        ModelFile,
+        "it is not a Glasswood model"
+    );
+    let version = version.unwrap_or_default();
+    ensure!(
+        version == VERSION,
+        ModelFile,
+        "its format version is {version}, but this release reads version {VERSION}; upgrade Glasswood"
+    );
+    let Document { attributes, schema, boosted_trees: saved, .. } = parse(bytes)?;
+    let schema =
+        Schema { names: schema.names, kinds: schema.kinds, missing: schema.missing.map(f64::from) };
+    schema.validate().map_err(|error| Error::ModelFile(error.to_string()))?;
+
+    let (objective, outputs, trees) = (saved.objective, saved.intercepts.len(), saved.trees.len());
+    ensure!(
+        outputs > 0 && objective.is_multiclass() == (outputs > 1),
+        ModelFile,
+        "{outputs} intercepts do not suit {objective}"
+    );
+    ensure!(trees % outputs == 0, ModelFile, "{trees} trees are not whole rounds of {outputs}");
+    ensure!(
+        saved.best_round.is_none_or(|best| best.iteration < trees / outputs),
+        ModelFile,
+        "its best round is past its last"
+    );
+    let restore = |(at, tree): (usize, SavedTree)| {
+        tree.restore(&schema)
+            .map(Arc::new)
+            .map_err(|why| Error::ModelFile(format!("tree {at}: {why}")))
+    };
+    Ok(Forest {
+        trees: saved.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?,
+        schema: Arc::new(schema),
+        objective,
+        intercepts: saved.intercepts,
+        needs_base_margin: saved.needs_base_margin,
+        best_round: saved.best_round,
+        attributes,
+    })
+}
+
+fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        let kind = match error.classify() {
+            serde_json::error::Category::Eof => "it is cut short",
+            serde_json::error::Category::Data => "its content is wrong",
+            _ => "it is not JSON in UTF-8",
+        };
+        Error::ModelFile(format!("{kind}: {error}"))
+    })
+}
+
+impl From<&Tree> for SavedTree {
+    fn from(tree: &Tree) -> Self {
+        let mut saved = SavedTree::default();
+        for Node { value, cover, split } in &tree.nodes {
+            saved.value.push(*value);
+            saved.cover.push(*cover);
+            saved.left.push(split.as_ref().map_or(0, |split| split.left));
+            let Some(split) = split else { continue };
+            saved.feature.push(split.feature);
+            saved.rule.push(match &split.rule {
+                Rule::Threshold(threshold) => SavedRule::Threshold((*threshold).into()),
+                Rule::Categories(set) => SavedRule::Categories(set.clone()),
+            });
+            saved.missing_goes_left.push(split.missing_goes_left);
+            saved.gain.push(split.gain);
+        }
+        saved
+    }
+}
+
+impl SavedTree {
+    fn restore(self, schema: &Schema) -> Result<Tree, String> {
+        let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
+        if [self.value.len(), self.cover.len()] != [count; 2]
+            || [self.feature.len(), self.rule.len(), self.missing_goes_left.len(), self.gain.len()]
+                != [splits; 4]
+        {
+            return Err("its lists differ in length".to_owned());
+        }
+        let mut rules = self.rule.into_iter().enumerate();
+        let node = |(at, left): (usize, usize)| {
+            let split = (left > 0).then(|| rules.next()).flatten().map(|(number, rule)| Split {
+                feature: self.feature[number],
+                rule: match rule {
+                    SavedRule::Threshold(threshold) => Rule::Threshold(threshold.into()),
+                    SavedRule::Categories(set) => Rule::Categories(set),
+                },
+                missing_goes_left: self.missing_goes_left[number],
+                left,
+                gain: self.gain[number],
+            });
+            Node { value: self.value[at], cover: self.cover[at], split }
+        };
+        Tree::checked(self.left.into_iter().enumerate().map(node).collect(), schema)
+    }
+}

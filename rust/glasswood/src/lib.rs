@@ -1,0 +1,78 @@
+//! Gradient-boosted trees with XGBoost's parameters: fast, and the same to the bit on any number
+//! of threads and any instruction set.
+//!
+//! ```
+//! use glasswood::{Column, Dataset, EarlyStopping, Forest, Objective, Params, Table, Trainer};
+//!
+//! let table = |ages: Vec<Option<f64>>, plans: [Option<&str>; 4]| {
+//!     Table::from_columns([("age", Column::numbers(ages)), ("plan", Column::strings(plans))])
+//! };
+//! let (basic, gold) = (Some("basic"), Some("gold"));
+//! let train = table(vec![Some(25.0), None, Some(61.0), Some(40.0)], [basic, basic, gold, None])?;
+//! let valid = table(vec![Some(30.0), Some(58.0), None, None], [basic, gold, basic, gold])?;
+//! let train_data = Dataset::new(&train, &[1.0, 1.0, 0.0, 0.0])?;
+//! let valid_data = Dataset::new(&valid, &[1.0, 0.0, 1.0, 0.0])?;
+//!
+//! let params =
+//!     Params::default().objective(Objective::Logistic).n_estimators(50).min_child_weight(0.0);
+//! let model = Trainer::new(params)
+//!     .eval("valid", &valid_data)
+//!     .early_stopping(EarlyStopping::after(5))
+//!     .fit(&train_data)?
+//!     .model;
+//! let probabilities = model.predict(&valid)?;
+//! assert!(probabilities[0] > 0.5 && probabilities[1] < 0.5);
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("model.json");
+//! model.save(&path)?;
+//! assert_eq!(Forest::load(&path)?.predict(&valid)?, probabilities);
+//! # Ok::<(), glasswood::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+// Each group uses only the groups above it.
+mod error;
+mod math;
+mod names;
+mod parallel;
+mod rng;
+mod simd;
+mod sum;
+
+mod data;
+
+mod binning;
+mod metric;
+mod objective;
+mod tree;
+
+mod callback;
+mod histogram;
+mod rows;
+mod sampling;
+
+mod grow;
+mod predict;
+
+mod forest;
+
+mod boost;
+mod explain;
+mod io;
+
+pub use boost::{BoosterKind, Device, Fit, Params, Trainer, TreeMethod};
+pub use callback::{BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress};
+pub use data::{
+    BaseMargin, Category, Column, Dataset, FeatureKind, Number, Quantity, Schema, Table,
+};
+pub use error::{Error, Result};
+pub use explain::Importance;
+pub use forest::{Forest, Output, PredictOptions};
+pub use grow::GrowPolicy;
+pub use metric::Metric;
+pub use objective::Objective;
+pub use parallel::Interrupt;
+pub use simd::SimdLevel;
+pub use tree::{Node, Rule, Split, Tree};

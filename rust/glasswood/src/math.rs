@@ -1,0 +1,99 @@
+//! Float functions from plain arithmetic, without branches or fused operations: they vectorise,
+//! and they round alike on every platform, which the system's `exp` and `ln` do not.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+/// Adding this pushes a float's fraction off the end, leaving the integer in the low bits.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// ln 2 in two parts; the first is short enough that its multiples are exact.
+const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+
+/// The larger value, as one instruction; `f64::max` spends several more on NaN.
+#[inline(always)]
+pub(crate) fn max(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub(crate) fn min(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+/// An integer that sorts as the float does, and is the same for both zeros.
+#[inline(always)]
+pub(crate) fn sort_key(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+}
+
+pub(crate) fn from_sort_key(key: u64) -> f64 {
+    f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
+}
+
+/// eˣ as a numerator and a denominator, so that callers that divide anyway do so once.
+/// `x` is clamped to ±700.
+#[inline(always)]
+fn exp_ratio(x: f64) -> (f64, f64) {
+    let x = min(700.0, max(-700.0, x));
+    let shifted = x * LOG2_E + ROUNDER;
+    let exponent = shifted - ROUNDER;
+    let r = (x - exponent * LN_2_HIGH) - exponent * LN_2_LOW;
+    // The (5, 5) Padé approximant, within 1e-15 for |r| ≤ ln(2) / 2.
+    let square = r * r;
+    let even = 1008.0 + square * (112.0 + square);
+    let odd = r * (504.0 + square * (14.0 + square * (1.0 / 30.0)));
+    let scale = f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
+    ((even + odd) * scale, even - odd)
+}
+
+#[inline(always)]
+pub(crate) fn exp(x: f64) -> f64 {
+    let (numerator, denominator) = exp_ratio(x);
+    numerator / denominator
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid(x: f64) -> f64 {
+    let (numerator, denominator) = exp_ratio(x);
+    numerator / (numerator + denominator)
+}
+
+/// The natural logarithm of a positive, normal number.
+#[inline(always)]
+pub(crate) fn ln(x: f64) -> f64 {
+    // x = m · 2ᵉ with m in [√½, √2).
+    let bits = x.to_bits().wrapping_add(1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let m = f64::from_bits((bits & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits());
+    let exponent = f64::from_bits(ROUNDER.to_bits() + (bits >> 52)) - (ROUNDER + 1023.0);
+    // ln m = 2 artanh z, by its series in two independent halves.
+    let z = (m - 1.0) / (m + 1.0);
+    let (z2, z4) = (z * z, (z * z) * (z * z));
+    let even = 2.0 + z4 * (2.0 / 5.0 + z4 * (2.0 / 9.0 + z4 * (2.0 / 13.0 + z4 * (2.0 / 17.0))));
+    let odd =
+        2.0 / 3.0 + z4 * (2.0 / 7.0 + z4 * (2.0 / 11.0 + z4 * (2.0 / 15.0 + z4 * (2.0 / 19.0))));
+    exponent * LN_2_HIGH + (z * (even + z2 * odd) + exponent * LN_2_LOW)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agree_with_the_standard_library() {
+        for step in -70_000..=70_000 {
+            let x = f64::from(step) / 100.0;
+            assert!((exp(x) / x.exp() - 1.0).abs() < 3e-15, "exp({x})");
+            assert!((sigmoid(x) * (1.0 + (-x).exp()) - 1.0).abs() < 3e-15, "sigmoid({x})");
+            let y = x.exp();
+            assert!((ln(y) - y.ln()).abs() <= 1e-15 * x.abs(), "ln({y})");
+        }
+    }
+
+    #[test]
+    fn saturate_without_overflow() {
+        assert_eq!(sigmoid(f64::INFINITY), 1.0);
+        assert!((0.0..1e-300).contains(&sigmoid(f64::NEG_INFINITY)));
+        assert_eq!((exp(0.0), ln(1.0), sigmoid(0.0)), (1.0, 0.0, 0.5));
+    }
+}

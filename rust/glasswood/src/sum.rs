@@ -1,0 +1,135 @@
+//! Sums that come out the same in any order.
+//!
+//! Multiples of one power of two add without rounding while the total fits 53 bits. Rounding each
+//! term to such a grid first therefore makes addition associative, and subtraction exact.
+
+use std::ops::{Add, AddAssign, Sub};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::math::max;
+
+/// The multiples of a power of two.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    unit: f64,
+    rounder: f64,
+}
+
+impl Grid {
+    /// A fine grid on which terms add exactly if their magnitudes total at most `bound`.
+    pub fn for_total(bound: f64) -> Self {
+        let power_below = f64::from_bits(bound.to_bits() & f64::INFINITY.to_bits());
+        let unit = max(power_below / (1u64 << 50) as f64, f64::MIN_POSITIVE);
+        Grid { unit, rounder: unit * (1.5 * (1u64 << 52) as f64) }
+    }
+
+    pub fn unit(self) -> f64 {
+        self.unit
+    }
+
+    #[inline(always)]
+    pub fn round(self, value: f64) -> f64 {
+        (value + self.rounder) - self.rounder
+    }
+}
+
+/// Folds `values` in independent lanes, which vectorises. `merge` must be associative.
+#[inline(always)]
+pub(crate) fn fold_lanes(
+    values: &[f64],
+    term: impl Fn(f64) -> f64,
+    merge: impl Fn(f64, f64) -> f64,
+) -> f64 {
+    let (chunks, rest) = values.as_chunks::<16>();
+    let mut lanes = [0.0; 16];
+    for chunk in chunks {
+        for (lane, &value) in lanes.iter_mut().zip(chunk) {
+            *lane = merge(*lane, term(value));
+        }
+    }
+    rest.iter().map(|&value| term(value)).chain(lanes).fold(0.0, merge)
+}
+
+/// The sum of `values`, whatever their order. A second, finer grid keeps what the first rounds
+/// away, so the result is also more accurate than a plain sum.
+#[inline(always)]
+pub(crate) fn order_free_sum(values: &[f64]) -> f64 {
+    let count = values.len() as f64;
+    let coarse = Grid::for_total(fold_lanes(values, f64::abs, max) * count);
+    let fine = Grid::for_total(coarse.unit() * count);
+    fold_lanes(values, |value| coarse.round(value), f64::add)
+        + fold_lanes(values, |value| fine.round(value - coarse.round(value)), f64::add)
+}
+
+/// The mean of `values`, whatever their order.
+#[inline(always)]
+pub(crate) fn weighted_mean(values: &[f64], weights: Option<&[f64]>) -> f64 {
+    let Some(weights) = weights else { return order_free_sum(values) / values.len() as f64 };
+    // Rows of weight zero must not even change the count, on which the grid depends.
+    let weighted = || values.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+    let (products, weights): (Vec<f64>, Vec<f64>) = weighted().map(|(v, w)| (v * w, *w)).unzip();
+    order_free_sum(&products) / order_free_sum(&weights)
+}
+
+/// A gradient and a hessian: one row's, or the exact sums over many.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub(crate) struct Pair {
+    pub gradient: f64,
+    pub hessian: f64,
+}
+
+impl Pair {
+    /// Every row in a tree has a positive hessian, so a zero sum means that there are no rows.
+    #[inline(always)]
+    pub fn has_rows(self) -> bool {
+        self.hessian > 0.0
+    }
+}
+
+impl Add for Pair {
+    type Output = Pair;
+    #[inline(always)]
+    fn add(self, other: Pair) -> Pair {
+        Pair { gradient: self.gradient + other.gradient, hessian: self.hessian + other.hessian }
+    }
+}
+
+impl AddAssign for Pair {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Pair) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for Pair {
+    type Output = Pair;
+    #[inline(always)]
+    fn sub(self, other: Pair) -> Pair {
+        Pair { gradient: self.gradient - other.gradient, hessian: self.hessian - other.hessian }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Key;
+
+    #[test]
+    fn order_does_not_change_a_sum() {
+        let draw = |at| Key::new(1).at(at).uniform();
+        let mut values: Vec<f64> =
+            (0..5000).map(|at| (draw(at) - 0.5) * 10f64.powf(20.0 * draw(at + 5000))).collect();
+        let sum = order_free_sum(&values);
+        assert!((sum / values.iter().sum::<f64>() - 1.0).abs() < 1e-12);
+        values.sort_by(f64::total_cmp);
+        assert_eq!(order_free_sum(&values), sum);
+    }
+
+    #[test]
+    fn small_terms_survive_large_ones() {
+        assert_eq!(order_free_sum(&[1e16, 1.0, -1e16, 0.5]), 1.5);
+        assert_eq!(order_free_sum(&[]), 0.0);
+    }
+}
