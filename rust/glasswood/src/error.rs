@@ -64,13 +64,3 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a st
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or_else(String::new, |(_, name)| format!("; did you mean {name:?}?"))
 }
-
-/// Zeros for every row and output, or an error that gives the size where `vec!` would abort.
-pub(crate) fn zeros(rows: usize, outputs: usize) -> Result<Vec<f64>> {
-    bytemuck::try_zeroed_vec(rows.saturating_mul(outputs)).map_err(|()| {
-        let gigabytes = rows as f64 * outputs as f64 * 8e-9;
-        Error::TooLarge(format!(
-            "{rows} rows with {outputs} outputs each need {gigabytes:.1} GB, which is not available"
-        ))
-    })
-}

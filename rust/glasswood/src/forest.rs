@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use crate::callback::BestRound;
 use crate::data::{BaseMargin, Features, Schema, Table};
-use crate::error::{Result, ensure, zeros};
+use crate::error::{Result, ensure};
+use crate::memory::zeros;
 use crate::names::named_enum;
 use crate::objective::{Objective, likeliest};
 use crate::parallel::{Interrupt, with_threads};

@@ -35,6 +35,7 @@
 // Each group uses only the groups above it.
 mod error;
 mod math;
+mod memory;
 mod names;
 mod parallel;
 mod rng;

@@ -1,14 +1,37 @@
 //! The rows of a node, and how a split divides them.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u8x16, u16x8};
 
-use crate::binning::Codes;
+use crate::binning::{Codes, Window};
+
+/// Rows that are judged at once.
+const STEP: usize = 16;
+
+/// For each byte of decisions, the shuffle that puts eight rows' left ones before the right ones.
+static LEFT_THEN_RIGHT: [[u8; 16]; 256] = {
+    let mut shuffles = [[0; 16]; 256];
+    let mut at = 0;
+    while at < 256 * 8 {
+        let (decisions, lane) = ((at / 8) as u8, at % 8);
+        let right_before = (decisions & ((1 << lane) - 1)).count_ones() as usize;
+        let place = match decisions >> lane & 1 {
+            0 => lane - right_before,
+            _ => decisions.count_zeros() as usize + right_before,
+        };
+        shuffles[at / 8][2 * place] = 2 * lane as u8;
+        shuffles[at / 8][2 * place + 1] = 2 * lane as u8 + 1;
+        at += 1;
+    }
+    shuffles
+};
 
 /// Some rows of one shard, by their number within it, beside as much room to reorder them in.
 pub(crate) struct Run<'a> {
     pub shard: usize,
     pub ids: &'a mut [u16],
-    pub spare: &'a mut [u16],
+    spare: &'a mut [u16],
+    /// Whether `ids` is 0, 1, 2 and so on.
+    is_in_order: bool,
 }
 
 impl<'a> Run<'a> {
@@ -16,32 +39,59 @@ impl<'a> Run<'a> {
     #[inline(always)]
     pub fn whole(shard: usize, room: &'a mut [u16]) -> Self {
         let (ids, spare) = room.split_at_mut(room.len() / 2);
-        ids.iter_mut().enumerate().for_each(|(row, id)| *id = row as u16);
-        Run { shard, ids, spare }
+        ids.iter_mut().zip(0..u16::MAX).for_each(|(id, row)| *id = row);
+        Run { shard, ids, spare, is_in_order: true }
     }
 
-    /// The rows for which `goes_right` is false, and the others.
+    /// The rows that go left and those that go right. `judge` sets a bit for each of the latter.
     ///
     /// The two sides fill the spare room from its two ends, which needs no count beforehand and no
-    /// copy afterwards. The right side ends up reversed; exact sums make that harmless.
+    /// copy afterwards. That disturbs the order of the rows; exact sums make it harmless.
     #[inline(always)]
-    pub fn partition(self, goes_right: impl Fn(usize) -> bool) -> [Run<'a>; 2] {
-        let Run { shard, ids, spare } = self;
+    pub fn partition<S: Simd>(self, simd: S, judge: impl Fn(&[u16; STEP]) -> u16) -> [Run<'a>; 2] {
+        let Run { shard, ids, spare, .. } = self;
         let (mut left, mut right) = (0, ids.len());
-        for &id in &*ids {
-            let is_right = usize::from(goes_right(id.into()));
-            spare[left] = id;
-            spare[right - 1] = id;
-            left += 1 - is_right;
-            right -= is_right;
+        let (steps, rest) = ids.as_chunks::<STEP>();
+        // The odd rows go first. The gap is then never so small that a vector would overshoot it.
+        if !rest.is_empty() {
+            let decisions = judge(&padded(rest));
+            for (lane, &id) in rest.iter().enumerate() {
+                let is_right = usize::from(decisions >> lane & 1);
+                (spare[left], spare[right - 1]) = (id, id);
+                (left, right) = (left + 1 - is_right, right - is_right);
+            }
+        }
+        for ids in steps {
+            for (ids, decisions) in ids.as_chunks::<8>().0.iter().zip(judge(ids).to_le_bytes()) {
+                let shuffle = u8x16::load_array_ref(simd, &LEFT_THEN_RIGHT[usize::from(decisions)]);
+                let sorted = u16x8::load_array_ref(simd, ids).swizzle_dyn(shuffle);
+                sorted.store_slice(&mut spare[left..left + 8]);
+                sorted.store_slice(&mut spare[right - 8..right]);
+                let going_right = decisions.count_ones() as usize;
+                (left, right) = (left + 8 - going_right, right - going_right);
+            }
         }
         let ((left_ids, right_ids), (left_spare, right_spare)) =
             (spare.split_at_mut(left), ids.split_at_mut(left));
-        [
-            Run { shard, ids: left_ids, spare: left_spare },
-            Run { shard, ids: right_ids, spare: right_spare },
-        ]
+        [(left_ids, left_spare), (right_ids, right_spare)]
+            .map(|(ids, spare)| Run { shard, ids, spare, is_in_order: false })
     }
+}
+
+/// Fills up a short step by repeating its first row.
+#[inline(always)]
+fn padded(ids: &[u16]) -> [u16; STEP] {
+    std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(ids[0]))
+}
+
+/// A bit for each row that `goes_right` accepts.
+#[inline(always)]
+pub(crate) fn judge_each(ids: &[u16; STEP], goes_right: impl Fn(usize) -> bool) -> u16 {
+    let mut decisions = 0;
+    for (lane, &id) in ids.iter().enumerate() {
+        decisions |= u16::from(goes_right(id.into())) << lane;
+    }
+    decisions
 }
 
 pub(crate) fn count_rows(runs: &[Run]) -> usize {
@@ -50,44 +100,99 @@ pub(crate) fn count_rows(runs: &[Run]) -> usize {
 
 /// A split in terms of bin codes: one bit per code, set if it goes right.
 pub(crate) struct Router {
-    bits: Vec<u64>,
+    /// At least 32 bytes.
+    bits: Vec<u8>,
+}
+
+/// Evaluates `$body` with `$judge` bound to the router's test for these codes and this run.
+macro_rules! with_judge {
+    ($router:expr, $simd:expr, $codes:expr, $run:expr, |$judge:ident| $body:expr) => {
+        match $codes {
+            Codes::Byte(codes) => {
+                let (set, is_in_order) = (ByteSet::new($simd, $router), $run.is_in_order);
+                let $judge = always_inline(#[inline(always)] |ids| set.judge(codes, ids, is_in_order));
+                $body
+            }
+            Codes::Short(codes) => {
+                let $judge = always_inline(#[inline(always)] |ids| judge_each(ids, |id| $router.has(codes[id].into())));
+                $body
+            }
+            Codes::Word(codes) => {
+                let $judge = always_inline(#[inline(always)] |ids| judge_each(ids, |id| $router.has(codes[id] as usize)));
+                $body
+            }
+        }
+    };
+}
+
+/// Gives a closure a place where it may carry an attribute.
+fn always_inline<Judge: Fn(&[u16; STEP]) -> u16>(judge: Judge) -> Judge {
+    judge
 }
 
 impl Router {
-    pub fn new(
-        missing: usize,
-        right: impl Iterator<Item = usize>,
-        missing_goes_left: bool,
-    ) -> Self {
-        let mut bits = vec![0; missing / 64 + 1];
+    pub fn new(missing: usize, right: impl Iterator<Item = usize>, missing_goes_left: bool) -> Self {
+        let mut bits = vec![0; (missing / 8 + 1).max(32)];
         for code in right.chain((!missing_goes_left).then_some(missing)) {
-            bits[code / 64] |= 1 << (code % 64);
+            bits[code / 8] |= 1 << (code % 8);
         }
         Router { bits }
     }
 
     #[inline(always)]
-    fn goes_right(&self, code: usize) -> bool {
-        self.bits[code / 64] >> (code % 64) & 1 == 1
+    fn has(&self, code: usize) -> bool {
+        self.bits[code / 8] >> (code % 8) & 1 == 1
     }
 
     #[inline(always)]
-    pub fn partition<'a, S: Simd>(&self, _: S, codes: Codes, run: Run<'a>) -> [Run<'a>; 2] {
-        match codes {
-            Codes::Byte(codes) => run.partition(|id| self.goes_right(codes[id].into())),
-            Codes::Short(codes) => run.partition(|id| self.goes_right(codes[id].into())),
-            Codes::Word(codes) => run.partition(|id| self.goes_right(codes[id] as usize)),
-        }
+    pub fn partition<'a, S: Simd>(&self, simd: S, codes: Codes, run: Run<'a>) -> [Run<'a>; 2] {
+        with_judge!(self, simd, codes, run, |judge| run.partition(simd, judge))
     }
 
-    pub fn add_either(&self, values: [f64; 2], codes: Codes, ids: &[u16], sums: &mut [f64]) {
-        for id in ids.iter().map(|&id| usize::from(id)) {
-            let code = match codes {
-                Codes::Byte(codes) => codes[id].into(),
-                Codes::Short(codes) => codes[id].into(),
-                Codes::Word(codes) => codes[id] as usize,
-            };
-            sums[id] += values[usize::from(self.goes_right(code))];
-        }
+    /// Adds the first value to the sums of the rows that go left, and the second to the others'.
+    #[inline(always)]
+    pub fn add_either<S: Simd>(&self, simd: S, codes: Codes, run: Run, values: [f64; 2], sums: &mut [f64]) {
+        let mut add = |ids: &[u16], decisions: u16| {
+            for (lane, &id) in ids.iter().enumerate() {
+                sums[usize::from(id)] += values[usize::from(decisions >> lane & 1)];
+            }
+        };
+        with_judge!(self, simd, codes, run, |judge| {
+            let (steps, rest) = run.ids.as_chunks::<STEP>();
+            for ids in steps {
+                add(ids, judge(ids));
+            }
+            if !rest.is_empty() {
+                add(rest, judge(&padded(rest)));
+            }
+        })
+    }
+}
+
+/// A router for byte codes, held in registers. Thresholds, missing values and categories all
+/// come down to the same two table look-ups.
+struct ByteSet<S: Simd> {
+    low: u8x16<S>,
+    high: u8x16<S>,
+}
+
+impl<S: Simd> ByteSet<S> {
+    #[inline(always)]
+    fn new(simd: S, router: &Router) -> Self {
+        let (low, high) = (&router.bits[..16], &router.bits[16..32]);
+        ByteSet { low: u8x16::from_slice(simd, low), high: u8x16::from_slice(simd, high) }
+    }
+
+    #[inline(always)]
+    fn judge(&self, codes: &Window<u8>, ids: &[u16; STEP], is_in_order: bool) -> u16 {
+        let simd = self.low.token();
+        let codes = if is_in_order {
+            u8x16::from_slice(simd, &codes[ids[0].into()..][..STEP])
+        } else {
+            u8x16::from_fn(simd, #[inline(always)] |lane| codes[usize::from(ids[lane])])
+        };
+        let powers = u8x16::from_fn(simd, |lane| 1 << (lane % 8));
+        let (byte, bit) = (self.low.concat_swizzle_dyn(self.high, codes >> 3), powers.swizzle_dyn(codes & 7));
+        (byte & bit).simd_eq(bit).to_bitmask() as u16
     }
 }

@@ -2,20 +2,22 @@
 
 use std::ops::Range;
 
-use fearless_simd::{prelude::*, u8x16};
+use num_traits::AsPrimitive;
 use rayon::prelude::*;
 
 use super::bins::Bins;
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
+use crate::memory::zeros;
 use crate::parallel::Runtime;
-use crate::simd::{transpose, vectorized};
 
-/// Byte columns move between the two layouts in squares of this size.
-pub(crate) const PANEL: usize = 16;
 /// A shard's margins and gradients stay in the second-level cache while they are updated.
 const MAX_SHARD_ROWS: usize = 1 << 15;
 const MIN_SHARD_ROWS: usize = 1 << 10;
+const WINDOW: usize = 1 << 16;
+
+/// One shard's codes of one feature, and whatever follows them: any `u16` indexes it unchecked.
+pub(crate) type Window<Code> = [Code; WINDOW];
 
 /// The width of a feature's codes, and its place among the features of that width.
 #[derive(Clone, Copy, Debug)]
@@ -28,129 +30,52 @@ pub(crate) enum Storage {
 /// One feature's codes in one shard.
 #[derive(Clone, Copy)]
 pub(crate) enum Codes<'a> {
-    Byte(&'a [u8]),
-    Short(&'a [u16]),
-    Word(&'a [u32]),
+    Byte(&'a Window<u8>),
+    Short(&'a Window<u16>),
+    Word(&'a Window<u32>),
 }
 
-/// Consecutive rows. Every feature is stored by column, which suits passes over most rows.
-pub(crate) struct Shard {
-    pub rows: Range<usize>,
-    column_stride: usize,
-    bytes: Vec<u8>,
-    shorts: Vec<u16>,
-    words: Vec<u32>,
-    /// The byte columns again, row by row, so that a scattered row costs one cache line and not
-    /// one per feature. Starts at `row_major_start`.
-    row_major: Vec<u8>,
-    row_major_start: usize,
+/// The columns of one width: shard after shard, and within a shard column after column.
+struct Columns<Code> {
+    codes: Vec<Code>,
+    count: usize,
+    stride: usize,
 }
 
-impl Shard {
-    pub fn byte_column(&self, column: usize) -> &[u8] {
-        &self.bytes[column * self.column_stride..][..self.rows.len()]
-    }
-
-    pub fn codes(&self, storage: Storage) -> Codes<'_> {
-        let range =
-            |column| column * self.column_stride..column * self.column_stride + self.rows.len();
-        match storage {
-            Storage::Byte(column) => Codes::Byte(self.byte_column(column)),
-            Storage::Short(column) => Codes::Short(&self.shorts[range(column)]),
-            Storage::Word(column) => Codes::Word(&self.words[range(column)]),
-        }
-    }
-
-    /// Rows of [`BinnedMatrix::row_stride`] bytes. A whole panel can be read from within any row.
-    pub fn row_major(&self) -> &[u8] {
-        &self.row_major[self.row_major_start..]
-    }
-
-    fn bin(
-        rows: Range<usize>,
-        features: &Features,
-        columns: &[(&Bins, Storage)],
-        counts: [usize; 3],
-        runtime: &Runtime,
-    ) -> Result<Shard> {
-        // An odd number of cache lines, so that the columns of a row fall into different sets.
-        let column_stride = (rows.len().div_ceil(64) | 1) * 64;
-        let mut bytes = vec![0; counts[0] * column_stride];
-        let mut shorts = vec![0; counts[1] * column_stride];
-        let mut words = vec![0; counts[2] * column_stride];
-        let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
-        for group in blocks(0..columns.len(), 64) {
-            for block in blocks(0..rows.len(), READ_ROWS) {
-                runtime.interrupt.check()?;
-                let (values, codes) = (&mut values[..block.len()], &mut codes[..block.len()]);
-                for feature in group.clone() {
-                    let (bins, storage) = columns[feature];
-                    features.read(feature, rows.start + block.start, values);
-                    bins.assign(values, codes);
-                    let at = |column: usize| column * column_stride + block.start..;
-                    match storage {
-                        Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
-                        Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
-                        Storage::Word(column) => narrow(codes, &mut words[at(column)]),
-                    }
-                }
-            }
-        }
-        let (row_major, row_major_start) = (vec![], 0);
-        Ok(Shard { rows, column_stride, bytes, shorts, words, row_major, row_major_start })
+impl<Code: bytemuck::Zeroable + Send> Columns<Code> {
+    fn new(count: usize, stride: usize, shards: usize) -> Result<Self> {
+        let rows = shards * stride + if count > 0 { WINDOW.div_ceil(count) } else { 0 };
+        Ok(Columns { codes: zeros(rows, count)?, count, stride })
     }
 
     #[inline(always)]
-    fn fill_row_major<S: Simd>(&mut self, simd: S, columns: usize, stride: usize) {
-        let rows = self.rows.len().next_multiple_of(PANEL);
-        self.row_major = vec![0; rows * stride + PANEL + 64];
-        self.row_major_start = self.row_major.as_ptr().addr().wrapping_neg() % 64;
-        let out = &mut self.row_major[self.row_major_start..];
-        // A row may be shorter than a panel; each store's excess is overwritten by the next.
-        for first_row in (0..rows).step_by(PANEL) {
-            for first_column in (0..columns).step_by(PANEL) {
-                let mut square = [u8x16::splat(simd, 0); PANEL];
-                for (column, vector) in (first_column..columns).zip(&mut square) {
-                    let codes = &self.bytes[column * self.column_stride + first_row..][..PANEL];
-                    *vector = u8x16::from_slice(simd, codes);
-                }
-                for (row, vector) in (first_row..).zip(transpose(square)) {
-                    vector.store_slice(&mut out[row * stride + first_column..][..PANEL]);
-                }
-            }
-        }
+    fn window(&self, shard: usize, column: usize) -> &Window<Code> {
+        let codes = &self.codes[(shard * self.count + column) * self.stride..];
+        codes.first_chunk().expect("a window's worth of padding follows the last column")
+    }
+
+    fn shards_mut(&mut self) -> impl Iterator<Item = &mut [Code]> {
+        let shards = self.codes.chunks_mut((self.count * self.stride).max(1));
+        shards.chain(std::iter::repeat_with(Default::default))
     }
 }
 
-fn narrow<T: Copy + 'static>(codes: &[u32], out: &mut [T])
-where
-    u32: num_traits::AsPrimitive<T>,
-{
-    for (slot, &code) in out.iter_mut().zip(codes) {
-        *slot = num_traits::AsPrimitive::as_(code);
-    }
-}
-
-/// Every feature of every row as a bin number.
+/// Every feature of every row as a bin number, by column.
 pub(crate) struct BinnedMatrix {
-    pub shards: Vec<Shard>,
+    pub rows: usize,
     /// The rows in each shard but the last.
     pub shard_rows: usize,
     pub storage: Vec<Storage>,
-    pub row_stride: usize,
-    byte_columns: usize,
+    bytes: Columns<u8>,
+    shorts: Columns<u16>,
+    words: Columns<u32>,
 }
 
 impl BinnedMatrix {
-    /// Bins the rows by column, which is enough to send them through a tree. With each feature's
-    /// bins comes whether it may have missing values.
-    pub fn new<'a>(
-        features: &Features,
-        bins: impl Iterator<Item = (&'a Bins, bool)>,
-        runtime: &Runtime,
-    ) -> Result<Self> {
+    /// With each feature's bins comes whether it may have missing values.
+    pub fn new(features: &Features, bins: &[(&Bins, bool)], runtime: &Runtime) -> Result<Self> {
         let mut counts = [0; 3];
-        let place = |(bins, has_missing): (&'a Bins, bool)| {
+        let place = |&(bins, has_missing): &(&Bins, bool)| {
             let (width, storage): (usize, fn(usize) -> Storage) =
                 match bins.count() + usize::from(has_missing) {
                     0..=0x100 => (0, Storage::Byte),
@@ -158,36 +83,74 @@ impl BinnedMatrix {
                     _ => (2, Storage::Word),
                 };
             counts[width] += 1;
-            (bins, storage(counts[width] - 1))
+            storage(counts[width] - 1)
         };
-        let columns: Vec<_> = bins.map(place).collect();
+        let storage: Vec<Storage> = bins.iter().map(place).collect();
         let (rows, threads) = (features.rows(), rayon::current_num_threads());
-        let shard_count = rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads);
-        let shard_rows = rows.div_ceil(shard_count).max(MIN_SHARD_ROWS).next_multiple_of(64);
-        let ranges: Vec<_> = blocks(0..rows, shard_rows).collect();
-        let bin = |rows| Shard::bin(rows, features, &columns, counts, runtime);
-        Ok(BinnedMatrix {
-            shards: ranges.into_par_iter().map(bin).collect::<Result<_>>()?,
-            shard_rows,
-            storage: columns.iter().map(|(_, storage)| *storage).collect(),
-            row_stride: 0,
-            byte_columns: counts[0],
-        })
+        let even_share = rows.div_ceil(rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads));
+        let shard_rows = even_share.max(MIN_SHARD_ROWS).min(rows).next_multiple_of(64);
+        // An odd number of cache lines, so that the columns of a row fall into different sets.
+        let (shards, stride) = (rows.div_ceil(shard_rows), shard_rows | 64);
+        let mut bytes = Columns::new(counts[0], stride, shards)?;
+        let mut shorts = Columns::new(counts[1], stride, shards)?;
+        let mut words = Columns::new(counts[2], stride, shards)?;
+
+        let parts = bytes.shards_mut().zip(shorts.shards_mut()).zip(words.shards_mut());
+        let parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
+        parts.into_par_iter().try_for_each(|(rows, ((bytes, shorts), words))| {
+            let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
+            for group in blocks(0..bins.len(), 64) {
+                for block in blocks(0..rows.len(), READ_ROWS) {
+                    runtime.interrupt.check()?;
+                    let (values, codes) = (&mut values[..block.len()], &mut codes[..block.len()]);
+                    for feature in group.clone() {
+                        features.read(feature, rows.start + block.start, values);
+                        bins[feature].0.assign(values, codes);
+                        let at = |column: usize| column * stride + block.start..;
+                        match storage[feature] {
+                            Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
+                            Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
+                            Storage::Word(column) => narrow(codes, &mut words[at(column)]),
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words })
     }
 
-    /// Adds the row-major copy that histograms need.
-    pub fn with_row_major(mut self, runtime: &Runtime) -> Self {
-        let columns = self.byte_columns;
-        // Short rows are padded so that none straddles two cache lines.
-        let stride = if columns <= 64 {
-            columns.next_power_of_two()
-        } else {
-            columns.next_multiple_of(PANEL)
-        };
-        self.row_stride = stride;
-        self.shards.par_iter_mut().for_each(|shard| {
-            vectorized!(runtime.simd, simd => shard.fill_row_major(simd, columns, stride));
-        });
-        self
+    pub fn byte_columns(&self) -> usize {
+        self.bytes.count
     }
+
+    pub fn shards(&self) -> usize {
+        self.rows.div_ceil(self.shard_rows)
+    }
+
+    #[inline(always)]
+    pub fn rows_of(&self, shard: usize) -> Range<usize> {
+        shard * self.shard_rows..self.rows.min((shard + 1) * self.shard_rows)
+    }
+
+    #[inline(always)]
+    pub fn byte_column(&self, shard: usize, column: usize) -> &Window<u8> {
+        self.bytes.window(shard, column)
+    }
+
+    #[inline(always)]
+    pub fn codes(&self, shard: usize, feature: usize) -> Codes<'_> {
+        match self.storage[feature] {
+            Storage::Byte(column) => Codes::Byte(self.bytes.window(shard, column)),
+            Storage::Short(column) => Codes::Short(self.shorts.window(shard, column)),
+            Storage::Word(column) => Codes::Word(self.words.window(shard, column)),
+        }
+    }
+}
+
+fn narrow<Code: Copy + 'static>(codes: &[u32], out: &mut [Code])
+where
+    u32: AsPrimitive<Code>,
+{
+    out.iter_mut().zip(codes).for_each(|(slot, code)| *slot = code.as_());
 }

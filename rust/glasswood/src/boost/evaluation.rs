@@ -5,7 +5,8 @@ use rayon::prelude::*;
 use crate::binning::{BinnedMatrix, Bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features};
-use crate::error::{Result, zeros};
+use crate::error::Result;
+use crate::memory::zeros;
 use crate::forest::Forest;
 use crate::grow::GrownTree;
 use crate::metric::Metric;
@@ -50,7 +51,7 @@ impl<'a> Evaluation<'a> {
         } else {
             let features = Features::new(data.table, &model.schema)?;
             let matrix =
-                BinnedMatrix::new(&features, bins.iter().map(|bins| (bins, true)), runtime)?;
+                BinnedMatrix::new(&features, &bins.iter().map(|bins| (bins, true)).collect::<Vec<_>>(), runtime)?;
             Some((matrix, initial_sums(data, outputs)?))
         };
         Ok(Evaluation { data, own, predictions: zeros(rows, outputs)? })

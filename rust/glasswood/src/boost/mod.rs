@@ -102,7 +102,7 @@ impl<'a> Trainer<'a> {
                 .map_err(|error| in_eval(name, error))
         };
         let mut evaluations: Vec<_> = self.evals.iter().map(evaluation).collect::<Result<_>>()?;
-        let grower = Grower::new(&settings, &matrix, &bins, runtime);
+        let grower = Grower::new(&settings, &matrix, &bins, runtime)?;
         let rounds = Rounds::new(params, &matrix, grower, data.labels, weights.as_deref(), runtime);
         let mut sums = initial_sums(data, model.outputs())?;
 
@@ -219,8 +219,8 @@ fn bin(
     let features = Features::new(data.table, schema)?;
     let chosen =
         choose_bins(&features, data.weights.as_deref(), params.max_bin, &runtime.interrupt)?;
-    let columns = chosen.iter().map(|(bins, has_missing)| (bins, *has_missing));
-    let matrix = BinnedMatrix::new(&features, columns, runtime)?.with_row_major(runtime);
+    let columns: Vec<_> = chosen.iter().map(|(bins, has_missing)| (bins, *has_missing)).collect();
+    let matrix = BinnedMatrix::new(&features, &columns, runtime)?;
     let bins: Vec<Bins> = chosen.into_iter().map(|(bins, _)| bins).collect();
     if params.verbosity >= 2 {
         eprintln!(

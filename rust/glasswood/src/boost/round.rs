@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use fearless_simd::Simd;
 use rayon::prelude::*;
 
 use super::gradients::{self, Rounding};
@@ -9,10 +10,11 @@ use super::params::Params;
 use crate::binning::BinnedMatrix;
 use crate::error::{Result, ensure};
 use crate::grow::{Grower, GrownTree};
+use crate::memory::zeros;
 use crate::objective::{Margins, log_normalisers};
 use crate::parallel::{Runtime, lock};
 use crate::rng::Key;
-use crate::rows::Run;
+use crate::rows::{Run, judge_each};
 use crate::sampling::RowSample;
 use crate::simd::vectorized;
 use crate::sum::{Pair, order_free_sum};
@@ -109,20 +111,20 @@ impl<'a> Rounds<'a> {
         let rounding = Rounding::new(self.bounds(at)?, self.total_weight);
         let sample = RowSample::new(key.at(0), self.params.subsample);
         let idle = lock(&self.idle_workspaces).pop();
-        let mut workspace = idle.unwrap_or_else(|| Workspace {
-            pairs: vec![Pair::default(); rows],
-            room: vec![0; 2 * rows],
-        });
+        let mut workspace = match idle {
+            Some(workspace) => workspace,
+            None => Workspace { pairs: zeros(rows, 1)?, room: zeros(rows, 2)? },
+        };
 
         let Workspace { pairs, room } = &mut workspace;
         let shards =
             (pairs.par_chunks_mut(matrix.shard_rows), room.par_chunks_mut(2 * matrix.shard_rows));
         let prepare = |(shard, (pairs, room)): (usize, (&mut [Pair], _))| {
-            let rows = matrix.shards[shard].rows.clone();
+            let rows = matrix.rows_of(shard);
             let weights = self.weights.map(|weights| &weights[rows.clone()]);
-            vectorized!(simd, _ => {
+            vectorized!(simd, simd => {
                 rounding.fill(self.params.objective, at.slice(rows.clone()), weights, pairs);
-                let (used, unused) = self.choose_rows(Run::whole(shard, room), rows.start, sample);
+                let (used, unused) = self.choose_rows(simd, Run::whole(shard, room), rows.start, sample);
                 (gradients::total(pairs, used.ids), used, unused)
             })
         };
@@ -142,8 +144,9 @@ impl<'a> Rounds<'a> {
 
     /// The rows that the tree is fitted on, and the others if there are any.
     #[inline(always)]
-    fn choose_rows<'r>(
+    fn choose_rows<'r, S: Simd>(
         &self,
+        simd: S,
         all: Run<'r>,
         first_row: usize,
         sample: Option<RowSample>,
@@ -152,21 +155,20 @@ impl<'a> Rounds<'a> {
         if sample.is_none() && weights.is_none() {
             return (all, None);
         }
-        let [used, unused] = all.partition(|id| {
+        let is_unused = |id: usize| {
             sample.is_some_and(|sample| !sample.keeps(first_row + id))
                 | weights.is_some_and(|weights| weights[first_row + id] == 0.0)
-        });
+        };
+        let [used, unused] = all.partition(simd, |ids| judge_each(ids, is_unused));
         (used, Some(unused))
     }
 
     fn bounds(&self, at: Margins) -> Result<Pair> {
         let objective = self.params.objective;
         let bounds = objective.fixed_bounds().unwrap_or_else(|| {
-            let in_shard = self.matrix.shards.par_iter().map(|shard| {
-                let (at, weights) = (
-                    at.slice(shard.rows.clone()),
-                    self.weights.map(|all| &all[shard.rows.clone()]),
-                );
+            let in_shard = (0..self.matrix.shards()).into_par_iter().map(|shard| {
+                let rows = self.matrix.rows_of(shard);
+                let (at, weights) = (at.slice(rows.clone()), self.weights.map(|all| &all[rows]));
                 vectorized!(self.runtime.simd, _ => gradients::largest(objective, at, weights))
             });
             in_shard.reduce(Pair::default, gradients::larger)

@@ -41,10 +41,11 @@ impl GrownTree {
                 run.ids.iter().for_each(|&id| sums[usize::from(id)] += node.value);
                 continue;
             };
-            let codes = matrix.shards[run.shard].codes(matrix.storage[candidate.feature]);
+            let codes = matrix.codes(run.shard, candidate.feature);
             let (left_node, right_node) = (&self.0[*left], &self.0[left + 1]);
             if left_node.split.is_none() && right_node.split.is_none() {
-                router.add_either([left_node.value, right_node.value], codes, run.ids, sums);
+                let values = [left_node.value, right_node.value];
+vectorized!(simd, simd => router.add_either(simd, codes, run, values, sums));
             } else {
                 let sides = vectorized!(simd, simd => router.partition(simd, codes, run));
                 arrivals.extend((*left..).zip(sides).filter(|(_, run)| !run.ids.is_empty()));

@@ -17,6 +17,7 @@ pub use order::GrowPolicy;
 pub(crate) use penalty::Penalty;
 
 use crate::binning::{BinnedMatrix, Bins};
+use crate::error::Result;
 use crate::histogram::{Block, BlockSums, Histograms};
 use crate::parallel::{PerThread, Runtime, has_spare_threads, lock};
 use crate::rng::Key;
@@ -58,9 +59,9 @@ impl<'a> Grower<'a> {
         matrix: &'a BinnedMatrix,
         bins: &'a [Bins],
         runtime: &'a Runtime,
-    ) -> Self {
-        let histograms = Histograms::new(matrix, bins, runtime);
-        Grower { settings, matrix, bins, runtime, histograms, category_scratch: PerThread::new() }
+    ) -> Result<Self> {
+        let histograms = Histograms::new(matrix, bins, runtime)?;
+        Ok(Grower { settings, matrix, bins, runtime, histograms, category_scratch: PerThread::new() })
     }
 
     /// Fits a tree to the `pairs` of the rows in `runs`, which add up to `total`. Also returns how
@@ -82,7 +83,7 @@ impl<'a> Grower<'a> {
             level_key: key.at(1),
             record: Mutex::new(Record {
                 nodes: vec![self.leaf(total)],
-                arrivals: self.matrix.shards.iter().map(|_| Vec::new()).collect(),
+                arrivals: (0..self.matrix.shards()).map(|_| Vec::new()).collect(),
             }),
         };
         if let Some(root) = growth.open(Node { id: 0, depth: 0, key: key.at(2), total, runs }) {
@@ -253,7 +254,7 @@ impl<'r> Growth<'_, 'r> {
     fn partition(&self, runs: Vec<Run<'r>>, feature: usize, router: &Router) -> [Vec<Run<'r>>; 2] {
         let Grower { matrix, runtime, .. } = self.grower;
         let divide = |run: Run<'r>| {
-            let codes = matrix.shards[run.shard].codes(matrix.storage[feature]);
+            let codes = matrix.codes(run.shard, feature);
             <(_, _)>::from(vectorized!(runtime.simd, simd => router.partition(simd, codes, run)))
         };
         let (left, right): (Vec<_>, Vec<_>) =

@@ -11,7 +11,8 @@ mod wide;
 pub(crate) use narrow::{LANES, Totals};
 pub(crate) use wide::Entry;
 
-use crate::binning::{BinnedMatrix, Bins, Storage};
+use crate::binning::{BinnedMatrix, Bins, Plane, Storage};
+use crate::error::Result;
 use crate::parallel::{PerThread, Runtime};
 use crate::rows::Run;
 use crate::sum::Pair;
@@ -75,6 +76,7 @@ impl BlockSums {
 /// Builds histograms over one binned matrix, reusing its memory from node to node.
 pub(crate) struct Histograms<'a> {
     matrix: &'a BinnedMatrix,
+    planes: Vec<Plane>,
     runtime: &'a Runtime,
     blocks: Vec<Block>,
     /// The length that every narrow buffer has, so that any can serve any block.
@@ -84,7 +86,7 @@ pub(crate) struct Histograms<'a> {
 }
 
 impl<'a> Histograms<'a> {
-    pub fn new(matrix: &'a BinnedMatrix, bins: &[Bins], runtime: &'a Runtime) -> Self {
+    pub fn new(matrix: &'a BinnedMatrix, bins: &[Bins], runtime: &'a Runtime) -> Result<Self> {
         let member = |(feature, (bins, &storage)): (usize, (&Bins, &Storage))| Member {
             feature,
             storage,
@@ -95,14 +97,15 @@ impl<'a> Histograms<'a> {
         let (narrow, wide): (Vec<_>, Vec<_>) =
             members.partition(|member| matches!(member.storage, Storage::Byte(_)));
         let (narrow_blocks, narrow_length) = narrow::blocks(&narrow);
-        Histograms {
+        Ok(Histograms {
             matrix,
+planes: Plane::all(matrix, runtime)?,
             runtime,
             blocks: narrow_blocks.into_iter().chain(wide::blocks(&wide)).collect(),
             narrow_length,
             narrow_scratch: PerThread::new(),
             wide_scratch: PerThread::new(),
-        }
+        })
     }
 
     /// The blocks, cut down to the features that `keep` accepts.

@@ -8,8 +8,9 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f64x2, prelude::*};
 
-use super::scatter::{BLOCK_COLUMNS, Cells, Scatter};
+use super::scatter::{Cells, Scatter};
 use super::{Block, Histograms, Member};
+use crate::binning::PLANE_COLUMNS;
 use crate::parallel::has_spare_threads;
 use crate::rows::{Run, count_rows};
 use crate::simd::vectorized;
@@ -39,7 +40,7 @@ impl Totals {
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    scatter: Option<Scatter>,
+    scatter: Option<Box<Scatter>>,
     spare: Vec<Vec<Totals>>,
 }
 
@@ -59,7 +60,7 @@ pub(super) fn blocks(members: &[Member]) -> (Vec<Block>, usize) {
         longest = longest.max(length);
         Block::Narrow(members)
     };
-    (members.chunks(BLOCK_COLUMNS).map(block).collect(), longest)
+    (members.chunks(PLANE_COLUMNS).map(block).collect(), longest)
 }
 
 impl Histograms<'_> {
@@ -81,15 +82,10 @@ impl Histograms<'_> {
         }
         let Scratch { scatter, spare } = &mut *self.narrow_scratch.get();
         let mut totals = spare.pop().unwrap_or_else(|| vec![Totals::zeroed(); self.narrow_length]);
-        let cells = scatter.get_or_insert_with(Scatter::new).add_rows(
-            self.matrix,
-            members,
-            pairs,
-            runs,
-            self.runtime,
-        );
+        let scatter = scatter.get_or_insert_with(bytemuck::zeroed_box);
+        scatter.add_rows(self, members, pairs, runs);
         vectorized!(self.runtime.simd, simd => {
-            for (member, cells) in members.iter().zip(cells) {
+            for (member, cells) in members.iter().zip(&mut scatter.cells) {
                 drain(simd, cells, member.bins, &mut totals[range(member)]);
             }
         });

@@ -7,85 +7,69 @@
 use bytemuck::Zeroable;
 use fearless_simd::{f64x2, prelude::*, u8x16};
 
-use super::Member;
-use crate::binning::{BinnedMatrix, PANEL, Shard, Storage};
+use super::{Histograms, Member};
+use crate::binning::{PANEL, PLANE_COLUMNS, Storage};
 use crate::data::blocks;
-use crate::parallel::Runtime;
 use crate::rows::Run;
-use crate::simd::{prefetch, transpose, vectorized};
+use crate::simd::{SimdLevel, prefetch, transpose, vectorized};
 use crate::sum::Pair;
 
-/// One cache line of a row.
-pub(super) const BLOCK_COLUMNS: usize = 64;
-const GROUP_COLUMNS: usize = 8;
 const BATCH_ROWS: usize = 1024;
 const SHARD_BATCH_ROWS: usize = 8192;
-/// Rows between two rounds of prefetching.
-const STEP_ROWS: usize = 32;
+/// Rows whose codes one load fetches. The loop is bound by its loads and stores.
+const STEP: usize = 8;
 /// Smaller matrices stay in the cache without help.
 const MIN_BYTES_TO_PREFETCH: usize = 1 << 20;
 
 /// A cell for every byte, and padding that spreads the features' first cells over the cache sets.
-pub(super) type Cells = [Pair; 256 + 16];
+const CELLS: usize = 256 + 16;
+pub(super) type Cells = [Pair; CELLS];
 
-#[derive(Clone, Copy, Zeroable)]
+/// One thread's working memory. The cells are zero between uses.
+#[derive(Zeroable)]
 #[repr(C, align(64))]
-struct Buffers {
-    cells: [Cells; BLOCK_COLUMNS],
-    codes: [[u8; BATCH_ROWS + 64]; BLOCK_COLUMNS],
-    pairs: [Pair; BATCH_ROWS + PANEL],
+pub(super) struct Scatter {
+    pub cells: [Cells; PLANE_COLUMNS],
+    codes: [[u8; BATCH_ROWS + 64]; PLANE_COLUMNS],
+    pairs: [Pair; BATCH_ROWS],
+    /// The numbers of this batch's rows and of the next one's.
+    rows: [[u32; BATCH_ROWS]; 2],
 }
 
-pub(super) struct Scatter(Box<Buffers>);
-
 impl Scatter {
-    pub fn new() -> Self {
-        Scatter(bytemuck::zeroed_box())
-    }
-
-    /// Adds the rows to the cells, and returns those: the first belong to the first member.
-    pub fn add_rows(
-        &mut self,
-        matrix: &BinnedMatrix,
-        members: &[Member],
-        pairs: &[Pair],
-        runs: &[Run],
-        runtime: &Runtime,
-    ) -> &mut [Cells] {
-        let Buffers { cells, codes, pairs: gathered } = &mut *self.0;
-        let first_column = column(&members[0]) / BLOCK_COLUMNS * BLOCK_COLUMNS;
-        let mut cursor =
-            Cursor { matrix, pairs, first_column, runs, ids: &[], shard: &matrix.shards[0] };
-
-        for run in runs.iter().filter(|run| is_whole(matrix, run)) {
-            let shard = &matrix.shards[run.shard];
+    /// Adds the rows to the cells, of which the first belong to the first member.
+    pub fn add_rows(&mut self, source: &Histograms, members: &[Member], pairs: &[Pair], runs: &[Run]) {
+        let Histograms { matrix, planes, runtime, .. } = source;
+        let is_whole = |run: &&Run| run.ids.len() == matrix.rows_of(run.shard).len();
+        for run in runs.iter().filter(is_whole).take_while(|_| !runtime.interrupt.is_raised()) {
             for rows in blocks(0..run.ids.len(), SHARD_BATCH_ROWS) {
-                let codes = |member: &Member| &shard.byte_column(column(member))[rows.clone()];
-                let pairs = &pairs[shard.rows.clone()][rows.clone()];
-                add_batch(members, &codes, pairs, cells, (&mut cursor.clone(), 0), runtime);
-            }
-            if runtime.interrupt.is_raised() {
-                return cells;
+                let codes = |member: &Member| &matrix.byte_column(run.shard, column(member))[rows.start..];
+                let pairs = &pairs[matrix.rows_of(run.shard)][rows.clone()];
+                add_batch(members, &codes, pairs, &mut self.cells, Upcoming::default(), runtime.simd);
             }
         }
 
-        let panels =
-            members.iter().fold(0, |set, m| set | 1 << ((column(m) - first_column) / PANEL));
-        let is_large =
-            pairs.len() * (matrix.row_stride + size_of::<Pair>()) > MIN_BYTES_TO_PREFETCH;
-        let groups = members.len().div_ceil(GROUP_COLUMNS);
-        let prefetch_rows = if is_large { STEP_ROWS.div_ceil(groups) } else { 0 };
-        while !runtime.interrupt.is_raised() {
-            let rows =
-                vectorized!(runtime.simd, simd => cursor.gather(simd, panels, codes, gathered));
-            if rows == 0 {
-                break;
-            }
-            let codes = |member: &Member| &codes[column(member) - first_column][..rows];
-            let ahead = (&mut cursor.clone(), prefetch_rows);
-            add_batch(members, &codes, &gathered[..rows], cells, ahead, runtime);
+        let first_column = column(&members[0]) / PLANE_COLUMNS * PLANE_COLUMNS;
+        let panels = members.iter().fold(0, |set, m| set | 1 << ((column(m) - first_column) / PANEL));
+        let plane = &planes[first_column / PLANE_COLUMNS];
+        let (codes, stride) = (plane.codes(), plane.stride);
+        let is_large = planes.len() * codes.len() + size_of_val(pairs) > MIN_BYTES_TO_PREFETCH;
+        let scattered = runs.iter().filter(|run| !is_whole(run));
+        let mut numbers = RowNumbers {
+            runs: scattered.map(|run| ((run.shard * matrix.shard_rows) as u32, &*run.ids)),
+            current: (0, &[]),
+        };
+        let [mut this, mut next] = self.rows.each_mut();
+        let mut count = numbers.fill(this);
+        while count > 0 && !runtime.interrupt.is_raised() {
+            let batch = Upcoming { rows: &this[..count.next_multiple_of(PANEL)], codes, stride, pairs };
+            vectorized!(runtime.simd, simd => batch.gather(simd, panels, &mut self.codes, &mut self.pairs));
+            let next_count = numbers.fill(next);
+            let upcoming = Upcoming { rows: &next[..if is_large { next_count } else { 0 }], ..batch };
+            let codes = |member: &Member| &self.codes[column(member) - first_column][..];
+            add_batch(members, &codes, &self.pairs[..count], &mut self.cells, upcoming, runtime.simd);
+            (this, next, count) = (next, this, next_count);
         }
-        cells
     }
 }
 
@@ -94,147 +78,157 @@ fn column(member: &Member) -> usize {
     column
 }
 
-fn is_whole(matrix: &BinnedMatrix, run: &Run) -> bool {
-    run.ids.len() == matrix.shards[run.shard].rows.len()
+/// The rows of some runs, each given with its shard's first row, by their number in the matrix.
+struct RowNumbers<'a, Runs> {
+    runs: Runs,
+    current: (u32, &'a [u16]),
 }
 
-/// A position in the rows of the runs that are not whole shards.
-#[derive(Clone)]
-struct Cursor<'a, 'r> {
-    matrix: &'a BinnedMatrix,
+impl<'a, Runs: Iterator<Item = (u32, &'a [u16])>> RowNumbers<'a, Runs> {
+    /// Returns how many rows it wrote. Row 0 pads them to whole panels.
+    fn fill(&mut self, out: &mut [u32; BATCH_ROWS]) -> usize {
+        let mut count = 0;
+        loop {
+            let (first_row, ids) = self.current;
+            let (taken, rest) = ids.split_at(ids.len().min(BATCH_ROWS - count));
+            out[count..].iter_mut().zip(taken).for_each(|(row, &id)| *row = first_row + u32::from(id));
+            (count, self.current.1) = (count + taken.len(), rest);
+            match (count < BATCH_ROWS).then(|| self.runs.next()).flatten() {
+                Some(run) => self.current = run,
+                None => break,
+            }
+        }
+        out[count..count.next_multiple_of(PANEL)].fill(0);
+        count
+    }
+}
+
+/// Scattered rows that are still to be fetched.
+#[derive(Clone, Copy, Default)]
+struct Upcoming<'a> {
+    rows: &'a [u32],
+    codes: &'a [u8],
+    stride: usize,
     pairs: &'a [Pair],
-    first_column: usize,
-    runs: &'a [Run<'r>],
-    shard: &'a Shard,
-    ids: &'a [u16],
 }
 
-impl<'a> Cursor<'a, '_> {
-    /// Up to `most` further rows of one shard, with that shard's codes and pairs.
+impl Upcoming<'_> {
     #[inline(always)]
-    fn take(&mut self, most: usize) -> Option<(&'a [u16], &'a [u8], &'a [Pair])> {
-        while self.ids.is_empty() {
-            let run = self.runs.split_off_first()?;
-            if !is_whole(self.matrix, run) {
-                (self.shard, self.ids) = (&self.matrix.shards[run.shard], &*run.ids);
-            }
-        }
-        let ids = self.ids.split_off(..most.min(self.ids.len()))?;
-        let codes = &self.shard.row_major()[self.first_column..];
-        Some((ids, codes, &self.pairs[self.shard.rows.start..]))
-    }
-
-    #[inline(always)]
-    fn prefetch(&mut self, rows: usize) {
-        let Some((ids, codes, pairs)) = self.take(rows) else { return };
-        let stride = self.matrix.row_stride;
-        let may_straddle = stride > BLOCK_COLUMNS && !stride.is_multiple_of(BLOCK_COLUMNS);
-        for &id in ids {
-            prefetch(codes, usize::from(id) * stride);
-            prefetch(pairs, id.into());
-            if may_straddle {
-                prefetch(codes, usize::from(id) * stride + BLOCK_COLUMNS - 1);
-            }
+    fn prefetch(&self, rows: &[u32]) {
+        for &row in rows {
+            prefetch(self.codes, row as usize * self.stride);
+            prefetch(self.pairs, row as usize);
         }
     }
 
-    /// Copies the next batch, for the panels whose bits are set, and returns its length.
+    /// Copies the rows' pairs, and their codes in the panels whose bits are set.
     #[inline(always)]
     fn gather<S: Simd>(
-        &mut self,
+        self,
         simd: S,
         panels: u32,
-        columns: &mut [[u8; BATCH_ROWS + 64]; BLOCK_COLUMNS],
-        gathered: &mut [Pair; BATCH_ROWS + PANEL],
-    ) -> usize {
-        let (mut rows, stride) = (0, self.matrix.row_stride);
-        while rows < BATCH_ROWS
-            && let Some((ids, codes, pairs)) = self.take(BATCH_ROWS - rows)
-        {
-            // The last square is filled up with row 0, which the next rows overwrite.
-            let (squares, rest) = ids.as_chunks::<PANEL>();
-            let mut last = [0; PANEL];
-            last[..rest.len()].copy_from_slice(rest);
-            let squares = squares.iter().chain((!rest.is_empty()).then_some(&last));
-            for (at, ids) in (rows..).step_by(PANEL).zip(squares) {
-                for (pair, &id) in gathered[at..at + PANEL].iter_mut().zip(ids) {
-                    *pair = pairs[usize::from(id)];
+        columns: &mut [[u8; BATCH_ROWS + 64]; PLANE_COLUMNS],
+        pairs: &mut [Pair; BATCH_ROWS],
+    ) {
+        let squares = self.rows.as_chunks::<PANEL>().0.iter().zip(pairs.as_chunks_mut::<PANEL>().0);
+        for (at, (rows, pairs)) in squares.enumerate() {
+            for (pair, &row) in pairs.iter_mut().zip(rows) {
+                *pair = self.pairs[row as usize];
+            }
+            for (panel, columns) in columns.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
+                if panels >> panel & 1 == 0 {
+                    continue;
                 }
-                for (panel, columns) in columns.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
-                    if panels >> panel & 1 == 0 {
-                        continue;
-                    }
-                    let mut square = [u8x16::splat(simd, 0); PANEL];
-                    for (row, &id) in square.iter_mut().zip(ids) {
-                        let start = usize::from(id) * stride + panel * PANEL;
-                        *row = u8x16::from_slice(simd, &codes[start..start + PANEL]);
-                    }
-                    for (column, codes) in columns.iter_mut().zip(transpose(square)) {
-                        codes.store_slice(&mut column[at..at + PANEL]);
-                    }
+                let codes = &self.codes[panel * PANEL..];
+                let last_start = codes.len().checked_sub(PANEL).expect("rows are padded");
+                let mut square = [u8x16::splat(simd, 0); PANEL];
+                for (vector, &row) in square.iter_mut().zip(rows) {
+                    let start = row as usize * self.stride;
+                    assert!(start <= last_start);
+                    *vector = u8x16::from_slice(simd, &codes[start..start + PANEL]);
+                }
+                for (column, codes) in columns.iter_mut().zip(transpose(square)) {
+                    codes.store_slice(&mut column[at * PANEL..][..PANEL]);
                 }
             }
-            rows += ids.len();
         }
-        rows
     }
 }
 
-/// Adds a batch to all members' cells. Meanwhile `ahead` prefetches so many rows per step, which
-/// hides the next batch's cache misses behind this one's arithmetic.
+/// Adds a batch to all members' cells. The next batch's rows are prefetched a few at a time
+/// meanwhile, which hides their cache misses behind this one's arithmetic.
 fn add_batch<'a>(
     mut members: &[Member],
     codes: &dyn Fn(&Member) -> &'a [u8],
     pairs: &[Pair],
     mut cells: &mut [Cells],
-    (ahead, prefetch_rows): (&mut Cursor, usize),
-    runtime: &Runtime,
+    mut upcoming: Upcoming,
+    simd: SimdLevel,
 ) {
-    for groups_left in (1..=members.len().div_ceil(GROUP_COLUMNS)).rev() {
+    static W: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("W").map_or(8, |w| w.parse().unwrap()));
+    for groups_left in (1..=members.len().div_ceil(*W)).rev() {
         let width = members.len().div_ceil(groups_left);
+        let (share, rest) = upcoming.rows.split_at(upcoming.rows.len() / groups_left);
+        upcoming.rows = share;
         macro_rules! add_group_of_width {
             ($($width:literal)+) => {
                 match width {
                     $($width => {
                         let columns = std::array::from_fn(|at| codes(&members[at]));
-                        vectorized!(runtime.simd, simd => {
-                            add_group::<_, $width>(simd, columns, pairs, cells, ahead, prefetch_rows)
-                        })
+                        vectorized!(simd, simd => add_group::<_, $width>(simd, columns, pairs, cells, &upcoming))
                     })+
-                    _ => unreachable!("a group has at most {GROUP_COLUMNS} columns"),
+                    _ => unreachable!("no group is this wide"),
                 }
             };
         }
         add_group_of_width!(1 2 3 4 5 6 7 8);
-        (members, cells) = (&members[width..], &mut cells[width..]);
+        (members, cells, upcoming.rows) = (&members[width..], &mut cells[width..], rest);
     }
 }
 
 #[inline(always)]
 fn add_group<S: Simd, const WIDTH: usize>(
     simd: S,
-    mut columns: [&[u8]; WIDTH],
+    columns: [&[u8]; WIDTH],
     pairs: &[Pair],
     cells: &mut [Cells],
-    ahead: &mut Cursor,
-    prefetch_rows: usize,
+    upcoming: &Upcoming,
 ) {
-    let cells = &mut cells[..WIDTH];
-    for column in &mut columns {
-        *column = &column[..pairs.len()];
+    // One flat slice, so that the cells take one register and not one per column.
+    let cells: &mut [[f64; 2]] = bytemuck::cast_slice_mut(cells[..WIDTH].as_flattened_mut());
+    let (steps, rest) = pairs.as_chunks::<STEP>();
+    let mut words: [&[[u8; STEP]]; WIDTH] = [&[]; WIDTH];
+    for at in 0..WIDTH {
+        words[at] = &columns[at].as_chunks().0[..steps.len()];
     }
-    let step = if prefetch_rows > 0 { STEP_ROWS } else { pairs.len() };
-    for start in (0..pairs.len()).step_by(step) {
-        if prefetch_rows > 0 {
-            ahead.prefetch(prefetch_rows);
-        }
-        for row in start..pairs.len().min(start + step) {
-            let pair = f64x2::load_array(simd, bytemuck::cast(pairs[row]));
-            for at in 0..WIDTH {
-                let cell: &mut [f64; 2] =
-                    bytemuck::cast_mut(&mut cells[at][usize::from(columns[at][row])]);
+    let rows_per_step = upcoming.rows.len().div_ceil(steps.len().max(1));
+    let mut ahead = upcoming.rows.chunks(rows_per_step.max(1));
+    macro_rules! add_row {
+        ($pair:expr, |$at:ident| $code:expr) => {
+            let pair = f64x2::load_array(simd, bytemuck::cast($pair));
+            for $at in 0..WIDTH {
+                let cell = &mut cells[usize::from($code) + $at * CELLS];
                 (f64x2::load_array_ref(simd, cell) + pair).store_array(cell);
             }
+        };
+    }
+    for (step, pairs) in steps.iter().enumerate() {
+        if let Some(rows) = ahead.next() {
+            upcoming.prefetch(rows);
         }
+        let mut codes = [0; WIDTH];
+        for at in 0..WIDTH {
+            codes[at] = u64::from_le_bytes(words[at][step]);
+        }
+        // Unrolled by hand: the compiler gives up on wide groups, and then shifts cost extra.
+        macro_rules! add_rows {
+            ($($row:literal)+) => {
+                $(add_row!(pairs[$row], |at| (codes[at] >> (8 * $row)) as u8);)+
+            };
+        }
+        add_rows!(0 1 2 3 4 5 6 7);
+    }
+    for (row, &pair) in (steps.len() * STEP..).zip(rest) {
+        add_row!(pair, |at| columns[at][row]);
     }
 }

@@ -1,7 +1,7 @@
 //! Histograms of features with more than 256 codes, kept as lists of the occupied bins.
 
 use super::{Block, Histograms, Member};
-use crate::binning::Codes;
+use crate::binning::{Codes, Window};
 use crate::rows::Run;
 use crate::sum::Pair;
 
@@ -40,11 +40,10 @@ impl Histograms<'_> {
         let needed = members.last().map_or(0, |last| last.offset + last.bins + 1);
         cells.resize(cells.len().max(needed), Pair::default());
         for run in runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
-            let shard = &self.matrix.shards[run.shard];
-            let pairs = &pairs[shard.rows.clone()];
+            let pairs = &pairs[self.matrix.rows_of(run.shard)];
             for member in members {
                 let cells = &mut cells[member.offset..];
-                match shard.codes(member.storage) {
+                match self.matrix.codes(run.shard, member.feature) {
                     Codes::Byte(codes) => add_rows(codes, run.ids, pairs, cells),
                     Codes::Short(codes) => add_rows(codes, run.ids, pairs, cells),
                     Codes::Word(codes) => add_rows(codes, run.ids, pairs, cells),
@@ -67,12 +66,11 @@ impl Histograms<'_> {
 }
 
 fn add_rows<Code: Copy + Into<u32>>(
-    codes: &[Code],
+    codes: &Window<Code>,
     ids: &[u16],
     pairs: &[Pair],
     cells: &mut [Pair],
 ) {
-    let pairs = &pairs[..codes.len()];
     for &id in ids {
         cells[codes[usize::from(id)].into() as usize] += pairs[usize::from(id)];
     }
