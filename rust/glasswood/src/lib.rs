@@ -43,6 +43,7 @@ mod simd;
 mod sum;
 
 mod data;
+mod gradients;
 
 mod binning;
 mod metric;

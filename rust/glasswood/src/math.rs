@@ -1,7 +1,9 @@
 //! Float functions from plain arithmetic, without branches or fused operations: they vectorise,
 //! and they round alike on every platform, which the system's `exp` and `ln` do not.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use fearless_simd::{f32x16, prelude::*};
 
 /// Adding this pushes a float's fraction off the end, leaving the integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
@@ -59,6 +61,23 @@ pub(crate) fn sigmoid(x: f64) -> f64 {
     numerator / (numerator + denominator)
 }
 
+/// [`exp_ratio`] in float32, for derivatives: twice the lanes and half the steps. `x` is clamped
+/// to ±80.
+#[inline(always)]
+pub(crate) fn quick_exp_ratio<S: Simd>(x: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = (LN_2 - 355.0 / 512.0) as f32;
+    let x = x.max(-80.0).min(80.0);
+    let shifted = x * LOG2_E as f32 + ROUNDER;
+    let exponent = shifted - ROUNDER;
+    let r = (x - exponent * LN_2_HIGH) - exponent * LN_2_LOW;
+    // The (3, 3) Padé approximant, within 1e-8.
+    let (even, odd) = (r * r * 12.0 + 120.0, r * (r * r + 60.0));
+    let scale = f32x16::from_bits((shifted.to_bits() + 127) << 23);
+    ((even + odd) * scale, even - odd)
+}
+
 /// The natural logarithm of a positive, normal number.
 #[inline(always)]
 pub(crate) fn ln(x: f64) -> f64 {
@@ -78,6 +97,7 @@ pub(crate) fn ln(x: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simd::{SimdLevel, vectorized};
 
     #[test]
     fn agree_with_the_standard_library() {
@@ -85,6 +105,14 @@ mod tests {
             let x = f64::from(step) / 100.0;
             assert!((exp(x) / x.exp() - 1.0).abs() < 3e-15, "exp({x})");
             assert!((sigmoid(x) * (1.0 + (-x).exp()) - 1.0).abs() < 3e-15, "sigmoid({x})");
+            for level in SimdLevel::available() {
+                let x = x as f32 / 10.0;
+                let quick = vectorized!(level, simd => {
+                    let (numerator, denominator) = quick_exp_ratio(f32x16::splat(simd, x));
+                    (numerator / denominator)[0]
+                });
+                assert!((quick / x.exp() - 1.0).abs() < 4e-7, "quick_exp_ratio({x})");
+            }
             let y = x.exp();
             assert!((ln(y) - y.ln()).abs() <= 1e-15 * x.abs(), "ln({y})");
         }

@@ -26,7 +26,11 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
         #[cfg(target_os = "linux")]
         // SAFETY: the range lies within `values`, and this advice changes none of its contents.
         unsafe {
-            libc::madvise(values.as_mut_ptr().byte_add(skipped).cast(), length, libc::MADV_HUGEPAGE);
+            libc::madvise(
+                values.as_mut_ptr().byte_add(skipped).cast(),
+                length,
+                libc::MADV_HUGEPAGE,
+            );
         }
     }
 }

@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::{f32x16, f64x8, prelude::*};
+
 use crate::error::{Error, Result};
-use crate::math::{exp, ln, max, sigmoid};
+use crate::gradients::Packed;
+use crate::math::{exp, ln, max, quick_exp_ratio, sigmoid};
 use crate::names::named_enum;
+use crate::simd::{inlined, padded};
 use crate::sum::{Pair, order_free_sum, weighted_mean};
 
 named_enum! {
@@ -45,6 +49,8 @@ impl Margins<'_> {
     }
 }
 
+/// Rows whose derivatives are computed at once.
+const LANES: usize = 16;
 /// Keeps the intercept finite when a class has no rows.
 const MIN_FREQUENCY: f64 = 1e-9;
 
@@ -116,29 +122,66 @@ impl Objective {
         }
     }
 
-    /// Writes each row's first and second derivative of the loss, passed through `finish`.
+    /// Such bounds at these margins, for the rows that have weight.
     #[inline(always)]
-    pub(crate) fn derivatives(self, at: Margins, out: &mut [Pair], finish: impl Fn(Pair) -> Pair) {
-        let rows = out.iter_mut().zip(at.sums).zip(at.labels);
-        match self {
-            Objective::SquaredError => {
-                for ((pair, sum), label) in rows {
-                    *pair = finish(Pair { gradient: sum + (at.intercept - label), hessian: 1.0 });
+    pub(crate) fn bounds(self, at: Margins, weights: Option<&[f64]>) -> Pair {
+        self.fixed_bounds().unwrap_or_else(
+            #[inline(always)]
+            || {
+                // Sizes order as their bits do, and a maximum of integers vectorises.
+                let rows = at.sums.iter().zip(at.labels);
+                let sizes =
+                    rows.map(|(sum, label)| (sum - (label - at.intercept)).abs().to_bits() as i64);
+                let largest = match weights {
+                    None => sizes.fold(0, i64::max),
+                    Some(all) => {
+                        sizes.zip(all).map(|(size, w)| size * i64::from(*w > 0.0)).fold(0, i64::max)
+                    }
+                };
+                Pair { gradient: f64::from_bits(largest as u64), hessian: 1.0 }
+            },
+        )
+    }
+
+    /// Writes each row's first and second derivative of the loss, the first in `gradient_unit`s.
+    #[inline(always)]
+    pub(crate) fn derivatives<S: Simd>(
+        self,
+        simd: S,
+        at: Margins,
+        gradient_unit: f64,
+        out: &mut [Packed],
+    ) {
+        let per_unit = 1.0 / gradient_unit;
+        for (start, out) in (0..).step_by(LANES).zip(out.chunks_mut(LANES)) {
+            let (sums, labels) = (load(simd, &at.sums[start..]), load(simd, &at.labels[start..]));
+            let (gradient, hessian) = match self {
+                Objective::SquaredError => {
+                    let residual = inlined!(|half: usize| (sums[half]
+                        - (labels[half] - at.intercept))
+                        * per_unit);
+                    (residual(0).narrow(residual(1)), f32x16::splat(simd, 1.0))
                 }
-            }
-            Objective::Logistic => {
-                for ((pair, sum), label) in rows {
-                    let p = sigmoid(sum + at.intercept);
-                    *pair = finish(Pair { gradient: p - label, hessian: p * (1.0 - p) });
+                Objective::Logistic => {
+                    let (yes, no) =
+                        quick_exp_ratio((sums[0] + at.intercept).narrow(sums[1] + at.intercept));
+                    // 1 − p would lose its digits where p is near 1, so q has its own quotient.
+                    let (share, labels) = ((yes + no).recip(), labels[0].narrow(labels[1]));
+                    let (p, q) = (yes * share, no * share);
+                    ((p * (-labels + 1.0) - q * labels) * per_unit as f32, p * q)
                 }
-            }
-            Objective::SoftProb | Objective::SoftMax => {
-                for (((pair, sum), &label), normaliser) in rows.zip(at.normalisers) {
-                    let p = exp(sum + at.intercept - normaliser);
-                    let gradient = if label == at.output as f64 { p - 1.0 } else { p };
+                Objective::SoftProb | Objective::SoftMax => {
+                    let p = relative_odds(sums, at.intercept, load(simd, &at.normalisers[start..]));
+                    let is_own = labels[0].narrow(labels[1]).simd_eq(at.output as f32);
                     // Doubled as in XGBoost: all classes step at once, and would overshoot.
-                    *pair = finish(Pair { gradient, hessian: 2.0 * p * (1.0 - p) });
+                    (is_own.select(p - 1.0, p) * per_unit as f32, p * (-p + 1.0) * 2.0)
                 }
+            };
+            let (low, high) = gradient.interleave(hessian);
+            let packed: [Packed; LANES] = bytemuck::cast([low.to_array(), high.to_array()]);
+            match out.first_chunk_mut() {
+                Some(whole) => *whole = packed,
+                None => out.iter_mut().zip(packed).for_each(|(slot, pair)| *slot = pair),
             }
         }
     }
@@ -173,22 +216,58 @@ impl Objective {
 /// Writes ln Σ exp(margin) over the classes for the rows from `start` on. With it, each class's
 /// derivatives need only that class's margins.
 #[inline(always)]
-pub(crate) fn log_normalisers(sums: &[&[f64]], intercepts: &[f64], start: usize, out: &mut [f64]) {
+pub(crate) fn log_normalisers<S: Simd>(
+    simd: S,
+    sums: &[&[f64]],
+    intercepts: &[f64],
+    start: usize,
+    out: &mut [f64],
+) {
     out.fill(f64::NEG_INFINITY);
     for (sums, intercept) in sums.iter().zip(intercepts) {
         for (largest, sum) in out.iter_mut().zip(&sums[start..]) {
             *largest = max(*largest, sum + intercept);
         }
     }
-    let mut totals = vec![0.0; out.len()];
-    for (sums, intercept) in sums.iter().zip(intercepts) {
-        for ((total, largest), sum) in totals.iter_mut().zip(&*out).zip(&sums[start..]) {
-            *total += exp(sum + intercept - largest);
+    let mut totals = vec![[f64x8::splat(simd, 0.0); 2]; out.len().div_ceil(LANES)];
+    for (sums, &intercept) in sums.iter().zip(intercepts) {
+        for (at, total) in (0..).step_by(LANES).zip(&mut totals) {
+            let odds =
+                relative_odds(load(simd, &sums[start + at..]), intercept, load(simd, &out[at..]))
+                    .widen();
+            *total = [total[0] + odds.0, total[1] + odds.1];
         }
     }
-    for (largest, total) in out.iter_mut().zip(totals) {
-        *largest += ln(total);
+    for (out, totals) in out.chunks_mut(LANES / 2).zip(totals.as_flattened()) {
+        for (largest, &total) in out.iter_mut().zip(totals.as_slice()) {
+            *largest += ln(total);
+        }
     }
+}
+
+/// exp(sums + intercept − reference)
+#[inline(always)]
+fn relative_odds<S: Simd>(
+    sums: [f64x8<S>; 2],
+    intercept: f64,
+    reference: [f64x8<S>; 2],
+) -> f32x16<S> {
+    let (low, high) = (sums[0] + intercept - reference[0], sums[1] + intercept - reference[1]);
+    let (numerator, denominator) = quick_exp_ratio(low.narrow(high));
+    numerator / denominator
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f64]) -> [f64x8<S>; 2] {
+    let filled_up: [f64; LANES];
+    let values = match values.first_chunk() {
+        Some(whole) => whole,
+        None => {
+            filled_up = padded(values);
+            &filled_up
+        }
+    };
+    [f64x8::from_slice(simd, &values[..8]), f64x8::from_slice(simd, &values[8..])]
 }
 
 /// The position of the first largest value.

@@ -1,11 +1,13 @@
 //! The rows of a node, and how a split divides them.
 
-use fearless_simd::{prelude::*, u8x16, u16x8};
+use fearless_simd::{prelude::*, u8x16, u16x8, u64x2};
 
 use crate::binning::{Codes, Window};
+use crate::simd::{inlined, padded};
 
 /// Rows that are judged at once.
 const STEP: usize = 16;
+type Step = [u16; STEP];
 
 /// For each byte of decisions, the shuffle that puts eight rows' left ones before the right ones.
 static LEFT_THEN_RIGHT: [[u8; 16]; 256] = {
@@ -48,7 +50,7 @@ impl<'a> Run<'a> {
     /// The two sides fill the spare room from its two ends, which needs no count beforehand and no
     /// copy afterwards. That disturbs the order of the rows; exact sums make it harmless.
     #[inline(always)]
-    pub fn partition<S: Simd>(self, simd: S, judge: impl Fn(&[u16; STEP]) -> u16) -> [Run<'a>; 2] {
+    pub fn partition<S: Simd>(self, simd: S, judge: impl Fn(&Step) -> u16) -> [Run<'a>; 2] {
         let Run { shard, ids, spare, .. } = self;
         let (mut left, mut right) = (0, ids.len());
         let (steps, rest) = ids.as_chunks::<STEP>();
@@ -61,8 +63,14 @@ impl<'a> Run<'a> {
                 (left, right) = (left + 1 - is_right, right - is_right);
             }
         }
-        for ids in steps {
-            for (ids, decisions) in ids.as_chunks::<8>().0.iter().zip(judge(ids).to_le_bytes()) {
+        // Judging many steps first keeps the stores' addresses from waiting on each one's loads.
+        let mut decided = [[0; 2]; 64];
+        for steps in steps.chunks(decided.len()) {
+            for (decisions, ids) in decided.iter_mut().zip(steps) {
+                *decisions = judge(ids).to_le_bytes();
+            }
+            let halves = steps.as_flattened().as_chunks::<8>().0;
+            for (ids, &decisions) in halves.iter().zip(decided.as_flattened()) {
                 let shuffle = u8x16::load_array_ref(simd, &LEFT_THEN_RIGHT[usize::from(decisions)]);
                 let sorted = u16x8::load_array_ref(simd, ids).swizzle_dyn(shuffle);
                 sorted.store_slice(&mut spare[left..left + 8]);
@@ -73,20 +81,18 @@ impl<'a> Run<'a> {
         }
         let ((left_ids, right_ids), (left_spare, right_spare)) =
             (spare.split_at_mut(left), ids.split_at_mut(left));
-        [(left_ids, left_spare), (right_ids, right_spare)]
-            .map(|(ids, spare)| Run { shard, ids, spare, is_in_order: false })
+        [(left_ids, left_spare), (right_ids, right_spare)].map(|(ids, spare)| Run {
+            shard,
+            ids,
+            spare,
+            is_in_order: false,
+        })
     }
-}
-
-/// Fills up a short step by repeating its first row.
-#[inline(always)]
-fn padded(ids: &[u16]) -> [u16; STEP] {
-    std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(ids[0]))
 }
 
 /// A bit for each row that `goes_right` accepts.
 #[inline(always)]
-pub(crate) fn judge_each(ids: &[u16; STEP], goes_right: impl Fn(usize) -> bool) -> u16 {
+pub(crate) fn judge_each(ids: &Step, goes_right: impl Fn(usize) -> bool) -> u16 {
     let mut decisions = 0;
     for (lane, &id) in ids.iter().enumerate() {
         decisions |= u16::from(goes_right(id.into())) << lane;
@@ -110,38 +116,44 @@ macro_rules! with_judge {
         match $codes {
             Codes::Byte(codes) => {
                 let (set, is_in_order) = (ByteSet::new($simd, $router), $run.is_in_order);
-                let $judge = always_inline(#[inline(always)] |ids| set.judge(codes, ids, is_in_order));
+                let $judge = inlined!(|ids: &Step| set.judge(codes, ids, is_in_order));
                 $body
             }
             Codes::Short(codes) => {
-                let $judge = always_inline(#[inline(always)] |ids| judge_each(ids, |id| $router.has(codes[id].into())));
+                let $judge = inlined!(|ids: &Step| $router.judge(codes, ids));
                 $body
             }
             Codes::Word(codes) => {
-                let $judge = always_inline(#[inline(always)] |ids| judge_each(ids, |id| $router.has(codes[id] as usize)));
+                let $judge = inlined!(|ids: &Step| $router.judge(codes, ids));
                 $body
             }
         }
     };
 }
 
-/// Gives a closure a place where it may carry an attribute.
-fn always_inline<Judge: Fn(&[u16; STEP]) -> u16>(judge: Judge) -> Judge {
-    judge
-}
-
 impl Router {
-    pub fn new(missing: usize, right: impl Iterator<Item = usize>, missing_goes_left: bool) -> Self {
-        let mut bits = vec![0; (missing / 8 + 1).max(32)];
-        for code in right.chain((!missing_goes_left).then_some(missing)) {
-            bits[code / 8] |= 1 << (code % 8);
-        }
+    /// Of so many bins, those from `first` on go right.
+    pub fn from_bin(bins: usize, first: usize, missing_goes_left: bool) -> Self {
+        let mut bits = vec![u8::MAX; (bins / 8 + 1).max(32)];
+        bits[..first / 8].fill(0);
+        bits[first / 8] <<= first % 8;
+        bits[bins / 8] &= !(u8::from(missing_goes_left) << (bins % 8));
         Router { bits }
     }
 
+    /// Of so many bins, those in `set` go right.
+    pub fn among(bins: usize, set: &[u32], missing_goes_left: bool) -> Self {
+        let mut router = Router::from_bin(bins, bins, missing_goes_left);
+        set.iter().for_each(|&bin| router.bits[bin as usize / 8] |= 1 << (bin % 8));
+        router
+    }
+
     #[inline(always)]
-    fn has(&self, code: usize) -> bool {
-        self.bits[code / 8] >> (code % 8) & 1 == 1
+    fn judge<Code: Copy + Into<u32>>(&self, codes: &Window<Code>, ids: &Step) -> u16 {
+        judge_each(ids, |id| {
+            let code = codes[id].into() as usize;
+            self.bits[code / 8] >> (code % 8) & 1 == 1
+        })
     }
 
     #[inline(always)]
@@ -151,7 +163,14 @@ impl Router {
 
     /// Adds the first value to the sums of the rows that go left, and the second to the others'.
     #[inline(always)]
-    pub fn add_either<S: Simd>(&self, simd: S, codes: Codes, run: Run, values: [f64; 2], sums: &mut [f64]) {
+    pub fn add_either<S: Simd>(
+        &self,
+        simd: S,
+        codes: Codes,
+        run: Run,
+        values: [f64; 2],
+        sums: &mut [f64],
+    ) {
         let mut add = |ids: &[u16], decisions: u16| {
             for (lane, &id) in ids.iter().enumerate() {
                 sums[usize::from(id)] += values[usize::from(decisions >> lane & 1)];
@@ -184,15 +203,22 @@ impl<S: Simd> ByteSet<S> {
     }
 
     #[inline(always)]
-    fn judge(&self, codes: &Window<u8>, ids: &[u16; STEP], is_in_order: bool) -> u16 {
+    fn judge(&self, codes: &Window<u8>, ids: &Step, is_in_order: bool) -> u16 {
         let simd = self.low.token();
         let codes = if is_in_order {
             u8x16::from_slice(simd, &codes[ids[0].into()..][..STEP])
         } else {
-            u8x16::from_fn(simd, #[inline(always)] |lane| codes[usize::from(ids[lane])])
+            // Two halves, each a chain of insertions half as long.
+            let half = inlined!(|ids: &[u16]| u8x16::from_fn(
+                simd,
+                inlined!(|lane| if lane < 8 { codes[usize::from(ids[lane])] } else { 0 })
+            )
+            .bitcast::<u64x2<S>>());
+            half(&ids[..8]).zip_low(half(&ids[8..])).bitcast()
         };
         let powers = u8x16::from_fn(simd, |lane| 1 << (lane % 8));
-        let (byte, bit) = (self.low.concat_swizzle_dyn(self.high, codes >> 3), powers.swizzle_dyn(codes & 7));
+        let (byte, bit) =
+            (self.low.concat_swizzle_dyn(self.high, codes >> 3), powers.swizzle_dyn(codes & 7));
         (byte & bit).simd_eq(bit).to_bitmask() as u16
     }
 }

@@ -56,6 +56,23 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
+/// A closure that inherits the instruction set of the function that calls it.
+macro_rules! inlined {
+    ($closure:expr) => {
+        std::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+pub(crate) use inlined;
+
+/// The last few values of a slice, filled up with the first of them to make a whole step.
+#[cold]
+pub(crate) fn padded<T: Copy, const N: usize>(values: &[T]) -> [T; N] {
+    std::array::from_fn(|at| *values.get(at).unwrap_or(&values[0]))
+}
+
 /// Starts loading `slice[index]` into the second-level cache. The index may be out of range.
 #[inline(always)]
 pub(crate) fn prefetch<T>(slice: &[T], index: usize) {

@@ -12,35 +12,32 @@ use crate::math::max;
 /// The multiples of a power of two.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
-    unit: f64,
-    rounder: f64,
+    pub unit: f64,
+    /// Adding and then subtracting this rounds to the grid.
+    pub rounder: f64,
 }
 
 impl Grid {
     /// A fine grid on which terms add exactly if their magnitudes total at most `bound`.
     pub fn for_total(bound: f64) -> Self {
-        let power_below = f64::from_bits(bound.to_bits() & f64::INFINITY.to_bits());
-        let unit = max(power_below / (1u64 << 50) as f64, f64::MIN_POSITIVE);
+        let unit = max(power_of_two_below(bound) / (1u64 << 50) as f64, f64::MIN_POSITIVE);
         Grid { unit, rounder: unit * (1.5 * (1u64 << 52) as f64) }
     }
 
-    pub fn unit(self) -> f64 {
-        self.unit
-    }
-
     #[inline(always)]
-    pub fn round(self, value: f64) -> f64 {
+    fn round(self, value: f64) -> f64 {
         (value + self.rounder) - self.rounder
     }
 }
 
+/// The largest normal power of two that is at most `value`, or the smallest there is.
+pub(crate) fn power_of_two_below(value: f64) -> f64 {
+    max(f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()), f64::MIN_POSITIVE)
+}
+
 /// Folds `values` in independent lanes, which vectorises. `merge` must be associative.
 #[inline(always)]
-pub(crate) fn fold_lanes(
-    values: &[f64],
-    term: impl Fn(f64) -> f64,
-    merge: impl Fn(f64, f64) -> f64,
-) -> f64 {
+fn fold_lanes(values: &[f64], term: impl Fn(f64) -> f64, merge: impl Fn(f64, f64) -> f64) -> f64 {
     let (chunks, rest) = values.as_chunks::<16>();
     let mut lanes = [0.0; 16];
     for chunk in chunks {
@@ -57,7 +54,7 @@ pub(crate) fn fold_lanes(
 pub(crate) fn order_free_sum(values: &[f64]) -> f64 {
     let count = values.len() as f64;
     let coarse = Grid::for_total(fold_lanes(values, f64::abs, max) * count);
-    let fine = Grid::for_total(coarse.unit() * count);
+    let fine = Grid::for_total(coarse.unit * count);
     fold_lanes(values, |value| coarse.round(value), f64::add)
         + fold_lanes(values, |value| fine.round(value - coarse.round(value)), f64::add)
 }

@@ -36,25 +36,27 @@ pub(crate) enum Codes<'a> {
 }
 
 /// The columns of one width: shard after shard, and within a shard column after column.
-struct Columns<Code> {
+pub(super) struct Columns<Code> {
     codes: Vec<Code>,
     count: usize,
-    stride: usize,
+    pub stride: usize,
 }
 
 impl<Code: bytemuck::Zeroable + Send> Columns<Code> {
-    fn new(count: usize, stride: usize, shards: usize) -> Result<Self> {
-        let rows = shards * stride + if count > 0 { WINDOW.div_ceil(count) } else { 0 };
+    pub fn new(count: usize, rows: usize, shard_rows: usize) -> Result<Self> {
+        // An odd number of cache lines, so that the columns of a row fall into different sets.
+        let stride = shard_rows | 64;
+        let rows = rows.div_ceil(shard_rows) * stride + WINDOW.div_ceil(count.max(1));
         Ok(Columns { codes: zeros(rows, count)?, count, stride })
     }
 
     #[inline(always)]
-    fn window(&self, shard: usize, column: usize) -> &Window<Code> {
+    pub fn window(&self, shard: usize, column: usize) -> &Window<Code> {
         let codes = &self.codes[(shard * self.count + column) * self.stride..];
         codes.first_chunk().expect("a window's worth of padding follows the last column")
     }
 
-    fn shards_mut(&mut self) -> impl Iterator<Item = &mut [Code]> {
+    pub fn shards_mut(&mut self) -> impl Iterator<Item = &mut [Code]> {
         let shards = self.codes.chunks_mut((self.count * self.stride).max(1));
         shards.chain(std::iter::repeat_with(Default::default))
     }
@@ -65,7 +67,8 @@ pub(crate) struct BinnedMatrix {
     pub rows: usize,
     /// The rows in each shard but the last.
     pub shard_rows: usize,
-    pub storage: Vec<Storage>,
+    /// For each feature, where its codes are and how many different ones it may have.
+    pub storage: Vec<(Storage, usize)>,
     bytes: Columns<u8>,
     shorts: Columns<u16>,
     words: Columns<u32>,
@@ -76,24 +79,23 @@ impl BinnedMatrix {
     pub fn new(features: &Features, bins: &[(&Bins, bool)], runtime: &Runtime) -> Result<Self> {
         let mut counts = [0; 3];
         let place = |&(bins, has_missing): &(&Bins, bool)| {
-            let (width, storage): (usize, fn(usize) -> Storage) =
-                match bins.count() + usize::from(has_missing) {
-                    0..=0x100 => (0, Storage::Byte),
-                    0x101..=0x1_0000 => (1, Storage::Short),
-                    _ => (2, Storage::Word),
-                };
+            let codes = bins.count() + usize::from(has_missing);
+            let (width, storage): (usize, fn(usize) -> Storage) = match codes {
+                0..=0x100 => (0, Storage::Byte),
+                0x101..=0x1_0000 => (1, Storage::Short),
+                _ => (2, Storage::Word),
+            };
             counts[width] += 1;
-            storage(counts[width] - 1)
+            (storage(counts[width] - 1), codes)
         };
-        let storage: Vec<Storage> = bins.iter().map(place).collect();
+        let storage: Vec<_> = bins.iter().map(place).collect();
         let (rows, threads) = (features.rows(), rayon::current_num_threads());
         let even_share = rows.div_ceil(rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads));
         let shard_rows = even_share.max(MIN_SHARD_ROWS).min(rows).next_multiple_of(64);
-        // An odd number of cache lines, so that the columns of a row fall into different sets.
-        let (shards, stride) = (rows.div_ceil(shard_rows), shard_rows | 64);
-        let mut bytes = Columns::new(counts[0], stride, shards)?;
-        let mut shorts = Columns::new(counts[1], stride, shards)?;
-        let mut words = Columns::new(counts[2], stride, shards)?;
+        let mut bytes = Columns::new(counts[0], rows, shard_rows)?;
+        let mut shorts = Columns::new(counts[1], rows, shard_rows)?;
+        let mut words = Columns::new(counts[2], rows, shard_rows)?;
+        let stride = bytes.stride;
 
         let parts = bytes.shards_mut().zip(shorts.shards_mut()).zip(words.shards_mut());
         let parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
@@ -107,7 +109,7 @@ impl BinnedMatrix {
                         features.read(feature, rows.start + block.start, values);
                         bins[feature].0.assign(values, codes);
                         let at = |column: usize| column * stride + block.start..;
-                        match storage[feature] {
+                        match storage[feature].0 {
                             Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
                             Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
                             Storage::Word(column) => narrow(codes, &mut words[at(column)]),
@@ -118,10 +120,6 @@ impl BinnedMatrix {
             Ok(())
         })?;
         Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words })
-    }
-
-    pub fn byte_columns(&self) -> usize {
-        self.bytes.count
     }
 
     pub fn shards(&self) -> usize {
@@ -140,7 +138,7 @@ impl BinnedMatrix {
 
     #[inline(always)]
     pub fn codes(&self, shard: usize, feature: usize) -> Codes<'_> {
-        match self.storage[feature] {
+        match self.storage[feature].0 {
             Storage::Byte(column) => Codes::Byte(self.bytes.window(shard, column)),
             Storage::Short(column) => Codes::Short(self.shorts.window(shard, column)),
             Storage::Word(column) => Codes::Word(self.words.window(shard, column)),

@@ -2,10 +2,10 @@
 
 mod bins;
 mod matrix;
-mod plane;
+mod packing;
 mod sketch;
 
 pub(crate) use bins::Bins;
 pub(crate) use matrix::{BinnedMatrix, Codes, Storage, Window};
-pub(crate) use plane::{PANEL, PLANE_COLUMNS, Plane};
+pub(crate) use packing::{PANEL, PLANE_SLOTS, Packing};
 pub(crate) use sketch::choose_bins;

@@ -6,9 +6,9 @@ use crate::binning::{BinnedMatrix, Bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features};
 use crate::error::Result;
-use crate::memory::zeros;
 use crate::forest::Forest;
 use crate::grow::GrownTree;
+use crate::memory::zeros;
 use crate::metric::Metric;
 use crate::parallel::Runtime;
 use crate::rows::Run;
@@ -50,8 +50,11 @@ impl<'a> Evaluation<'a> {
             None
         } else {
             let features = Features::new(data.table, &model.schema)?;
-            let matrix =
-                BinnedMatrix::new(&features, &bins.iter().map(|bins| (bins, true)).collect::<Vec<_>>(), runtime)?;
+            let matrix = BinnedMatrix::new(
+                &features,
+                &bins.iter().map(|bins| (bins, true)).collect::<Vec<_>>(),
+                runtime,
+            )?;
             Some((matrix, initial_sums(data, outputs)?))
         };
         Ok(Evaluation { data, own, predictions: zeros(rows, outputs)? })

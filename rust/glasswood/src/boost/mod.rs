@@ -1,7 +1,6 @@
 //! The trainer of boosted trees.
 
 mod evaluation;
-mod gradients;
 mod params;
 mod round;
 

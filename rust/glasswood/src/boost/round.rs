@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use fearless_simd::Simd;
 use rayon::prelude::*;
 
-use super::gradients::{self, Rounding};
 use super::params::Params;
 use crate::binning::BinnedMatrix;
 use crate::error::{Result, ensure};
+use crate::gradients::{Gradients, Packed, Scale};
 use crate::grow::{Grower, GrownTree};
 use crate::memory::zeros;
 use crate::objective::{Margins, log_normalisers};
@@ -24,7 +24,7 @@ const MAX_GRADIENT: f64 = 1e110;
 
 /// The memory that one tree needs while it grows.
 struct Workspace {
-    pairs: Vec<Pair>,
+    packed: Vec<Packed>,
     room: Vec<u16>,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Rounds<'a> {
         let mut normalisers = vec![0.0; self.labels.len()];
         normalisers.par_chunks_mut(BLOCK).enumerate().for_each(|(block, out)| {
             if !self.runtime.interrupt.is_raised() {
-                vectorized!(self.runtime.simd, _ => log_normalisers(&sums, intercepts, block * BLOCK, out));
+                vectorized!(self.runtime.simd, simd => log_normalisers(simd, &sums, intercepts, block * BLOCK, out));
             }
         });
         normalisers
@@ -108,31 +108,32 @@ impl<'a> Rounds<'a> {
         self.runtime.interrupt.check()?;
         let (matrix, simd, rows) = (self.matrix, self.runtime.simd, self.labels.len());
         let at = Margins { sums, ..at };
-        let rounding = Rounding::new(self.bounds(at)?, self.total_weight);
+        let scale = Scale::new(self.bounds(at)?, self.total_weight);
         let sample = RowSample::new(key.at(0), self.params.subsample);
         let idle = lock(&self.idle_workspaces).pop();
         let mut workspace = match idle {
             Some(workspace) => workspace,
-            None => Workspace { pairs: zeros(rows, 1)?, room: zeros(rows, 2)? },
+            None => Workspace { packed: zeros(rows, 1)?, room: zeros(rows, 2)? },
         };
 
-        let Workspace { pairs, room } = &mut workspace;
+        let Workspace { packed, room } = &mut workspace;
         let shards =
-            (pairs.par_chunks_mut(matrix.shard_rows), room.par_chunks_mut(2 * matrix.shard_rows));
-        let prepare = |(shard, (pairs, room)): (usize, (&mut [Pair], _))| {
+            (packed.par_chunks_mut(matrix.shard_rows), room.par_chunks_mut(2 * matrix.shard_rows));
+        let prepare = |(shard, (packed, room)): (usize, (&mut [Packed], _))| {
             let rows = matrix.rows_of(shard);
             let weights = self.weights.map(|weights| &weights[rows.clone()]);
             vectorized!(simd, simd => {
-                rounding.fill(self.params.objective, at.slice(rows.clone()), weights, pairs);
+                self.params.objective.derivatives(simd, at.slice(rows.clone()), scale.gradient_unit, packed);
                 let (used, unused) = self.choose_rows(simd, Run::whole(shard, room), rows.start, sample);
-                (gradients::total(pairs, used.ids), used, unused)
+                (Gradients { packed, weights, scale }.total(simd, used.ids), used, unused)
             })
         };
         let prepared: Vec<_> = shards.into_par_iter().enumerate().map(prepare).collect();
         let (total, runs, unused): (Vec<_>, Vec<_>, Vec<_>) = prepared.into_iter().collect();
         let total = total.into_iter().fold(Pair::default(), |a, b| a + b);
 
-        let (tree, mut arrivals) = self.grower.grow(pairs, runs, total, key.at(1));
+        let gradients = Gradients { packed, weights: self.weights, scale };
+        let (tree, mut arrivals) = self.grower.grow(gradients, runs, total, key.at(1));
         self.runtime.interrupt.check()?;
         unused.into_iter().flatten().for_each(|run| arrivals[run.shard].push((0, run)));
         (arrivals, sums.par_chunks_mut(matrix.shard_rows))
@@ -169,9 +170,12 @@ impl<'a> Rounds<'a> {
             let in_shard = (0..self.matrix.shards()).into_par_iter().map(|shard| {
                 let rows = self.matrix.rows_of(shard);
                 let (at, weights) = (at.slice(rows.clone()), self.weights.map(|all| &all[rows]));
-                vectorized!(self.runtime.simd, _ => gradients::largest(objective, at, weights))
+                vectorized!(self.runtime.simd, _ => objective.bounds(at, weights))
             });
-            in_shard.reduce(Pair::default, gradients::larger)
+            in_shard.reduce(Pair::default, |a, b| Pair {
+                gradient: a.gradient.max(b.gradient),
+                hessian: a.hessian.max(b.hessian),
+            })
         });
         ensure!(bounds.gradient < MAX_GRADIENT, Parameter, "the fit diverged; lower learning_rate");
         Ok(bounds)

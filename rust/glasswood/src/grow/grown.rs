@@ -45,7 +45,7 @@ impl GrownTree {
             let (left_node, right_node) = (&self.0[*left], &self.0[left + 1]);
             if left_node.split.is_none() && right_node.split.is_none() {
                 let values = [left_node.value, right_node.value];
-vectorized!(simd, simd => router.add_either(simd, codes, run, values, sums));
+                vectorized!(simd, simd => router.add_either(simd, codes, run, values, sums));
             } else {
                 let sides = vectorized!(simd, simd => router.partition(simd, codes, run));
                 arrivals.extend((*left..).zip(sides).filter(|(_, run)| !run.ids.is_empty()));

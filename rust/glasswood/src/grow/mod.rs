@@ -18,8 +18,9 @@ pub(crate) use penalty::Penalty;
 
 use crate::binning::{BinnedMatrix, Bins};
 use crate::error::Result;
+use crate::gradients::Gradients;
 use crate::histogram::{Block, BlockSums, Histograms};
-use crate::parallel::{PerThread, Runtime, has_spare_threads, lock};
+use crate::parallel::{PerThread, Runtime, is_worth_dividing, lock};
 use crate::rng::Key;
 use crate::rows::{Router, Run, count_rows};
 use crate::sampling::ColumnSample;
@@ -60,15 +61,23 @@ impl<'a> Grower<'a> {
         bins: &'a [Bins],
         runtime: &'a Runtime,
     ) -> Result<Self> {
-        let histograms = Histograms::new(matrix, bins, runtime)?;
-        Ok(Grower { settings, matrix, bins, runtime, histograms, category_scratch: PerThread::new() })
+        let leaves = settings.max_leaves.min(1 << settings.max_depth.min(16));
+        let histograms = Histograms::new(matrix, bins, 4 * matrix.rows / leaves, runtime)?;
+        Ok(Grower {
+            settings,
+            matrix,
+            bins,
+            runtime,
+            histograms,
+            category_scratch: PerThread::new(),
+        })
     }
 
-    /// Fits a tree to the `pairs` of the rows in `runs`, which add up to `total`. Also returns how
+    /// Fits a tree to the gradients of the rows in `runs`, which add up to `total`. Also returns how
     /// far down the tree those rows got, shard by shard. After an interrupt, the tree is useless.
     pub fn grow<'r>(
         &self,
-        pairs: &[Pair],
+        gradients: Gradients,
         runs: Vec<Run<'r>>,
         total: Pair,
         key: Key,
@@ -77,7 +86,7 @@ impl<'a> Grower<'a> {
             ColumnSample::all(self.bins.len()).draw(key.at(0), self.settings.colsample_bytree);
         let growth = Growth {
             grower: self,
-            pairs,
+            gradients,
             blocks: self.histograms.blocks(|feature| columns.contains(feature)),
             columns,
             level_key: key.at(1),
@@ -128,7 +137,7 @@ struct Record<'r> {
 /// One tree in the making.
 struct Growth<'a, 'r> {
     grower: &'a Grower<'a>,
-    pairs: &'a [Pair],
+    gradients: Gradients<'a>,
     blocks: Vec<Block>,
     columns: ColumnSample,
     level_key: Key,
@@ -167,7 +176,7 @@ impl<'r> Growth<'_, 'r> {
     fn open(&self, node: Node<'r>) -> Option<OpenNode<'r>> {
         let Some(columns) = self.columns_for(&node) else { return self.keep(node, None, vec![]) };
         let search_block = |block| {
-            let sums = self.grower.histograms.build(block, self.pairs, &node.runs, None);
+            let sums = self.grower.histograms.build(block, &self.gradients, &node.runs, None);
             (self.search(block, &sums, node.total, Some(&columns)), sums)
         };
         let (best, sums): (Vec<_>, _) = self.blocks.par_iter().map(search_block).unzip();
@@ -184,7 +193,7 @@ impl<'r> Growth<'_, 'r> {
         let (small_columns, large_columns) = (self.columns_for(&small), self.columns_for(&large));
         let search_block = |(block, sums): (&Block, &mut BlockSums)| {
             let small_sums =
-                self.grower.histograms.build(block, self.pairs, &small.runs, Some(sums));
+                self.grower.histograms.build(block, &self.gradients, &small.runs, Some(sums));
             let small_best = self.search(block, &small_sums, small.total, small_columns.as_ref());
             (small_sums, small_best, self.search(block, sums, large.total, large_columns.as_ref()))
         };
@@ -209,8 +218,8 @@ impl<'r> Growth<'_, 'r> {
         let mut search = Search::new(&grower.settings.penalty, total);
         let scratch = &mut *grower.category_scratch.get();
         vectorized!(grower.runtime.simd, simd => {
-            for (at, member) in block.members().iter().enumerate() {
-                let (feature, sums) = (member.feature, sums.of(at, member));
+            for (at, &feature) in block.features.iter().enumerate() {
+                let sums = grower.histograms.feature_sums(block, sums, at);
                 match grower.bins[feature] {
                     _ if !columns.contains(feature) => {}
                     Bins::Cuts(_) => ordered::search(simd, &mut search, feature, sums),
@@ -244,10 +253,8 @@ impl<'r> Growth<'_, 'r> {
     fn router(&self, best: &Candidate) -> Router {
         let bins = self.grower.bins[best.feature].count();
         match &best.rule {
-            BinRule::From(first) => Router::new(bins, *first..bins, best.missing_goes_left),
-            BinRule::Among(set) => {
-                Router::new(bins, set.iter().map(|&bin| bin as usize), best.missing_goes_left)
-            }
+            BinRule::From(first) => Router::from_bin(bins, *first, best.missing_goes_left),
+            BinRule::Among(set) => Router::among(bins, set, best.missing_goes_left),
         }
     }
 
@@ -258,7 +265,7 @@ impl<'r> Growth<'_, 'r> {
             <(_, _)>::from(vectorized!(runtime.simd, simd => router.partition(simd, codes, run)))
         };
         let (left, right): (Vec<_>, Vec<_>) =
-            if count_rows(&runs) >= MIN_ROWS_TO_PARTITION_IN_PARALLEL && has_spare_threads() {
+            if is_worth_dividing(count_rows(&runs), MIN_ROWS_TO_PARTITION_IN_PARALLEL) {
                 runs.into_par_iter().map(divide).unzip()
             } else {
                 runs.into_iter().map(divide).unzip()

@@ -8,30 +8,24 @@ mod narrow;
 mod scatter;
 mod wide;
 
+use std::ops::Range;
+
 pub(crate) use narrow::{LANES, Totals};
 pub(crate) use wide::Entry;
 
-use crate::binning::{BinnedMatrix, Bins, Plane, Storage};
+use crate::binning::{BinnedMatrix, Bins, Packing, Storage};
 use crate::error::Result;
+use crate::gradients::Gradients;
 use crate::parallel::{PerThread, Runtime};
 use crate::rows::Run;
-use crate::sum::Pair;
-
-/// A feature's part in a block.
-#[derive(Clone, Copy)]
-pub(crate) struct Member {
-    pub feature: usize,
-    storage: Storage,
-    bins: usize,
-    /// Where its sums start in the block's buffer.
-    offset: usize,
-}
 
 /// Features whose sums are built and searched together.
 #[derive(Clone)]
-pub(crate) enum Block {
-    Narrow(Vec<Member>),
-    Wide(Vec<Member>),
+pub(crate) struct Block {
+    /// In ascending order.
+    pub features: Vec<usize>,
+    /// The slots that hold them, all in one plane; empty if the features are wide.
+    slots: Vec<usize>,
 }
 
 /// One block's sums for one node. Missing values are whatever the node's total has beyond them.
@@ -49,22 +43,7 @@ pub(crate) enum FeatureSums<'a> {
     Occupied(&'a [Entry]),
 }
 
-impl Block {
-    pub fn members(&self) -> &[Member] {
-        let (Block::Narrow(members) | Block::Wide(members)) = self;
-        members
-    }
-}
-
 impl BlockSums {
-    /// The sums of the block's member at position `at`.
-    pub fn of(&self, at: usize, member: &Member) -> FeatureSums<'_> {
-        match self {
-            BlockSums::Narrow(totals) => FeatureSums::Running(&totals[narrow::range(member)]),
-            BlockSums::Wide(lists) => FeatureSums::Occupied(&lists[at]),
-        }
-    }
-
     pub fn bytes(&self) -> usize {
         match self {
             BlockSums::Narrow(totals) => size_of_val(&totals[..]),
@@ -76,33 +55,39 @@ impl BlockSums {
 /// Builds histograms over one binned matrix, reusing its memory from node to node.
 pub(crate) struct Histograms<'a> {
     matrix: &'a BinnedMatrix,
-    planes: Vec<Plane>,
+    bins: &'a [Bins],
+    packing: Packing<'a>,
     runtime: &'a Runtime,
     blocks: Vec<Block>,
-    /// The length that every narrow buffer has, so that any can serve any block.
-    narrow_length: usize,
+    /// Where each narrow feature's totals lie in its block's buffer.
+    places: Vec<Range<usize>>,
+    /// The length that every such buffer has, so that any can serve any block.
+    buffer_length: usize,
     narrow_scratch: PerThread<narrow::Scratch>,
-    wide_scratch: PerThread<Vec<Pair>>,
+    wide_scratch: PerThread<wide::Scratch>,
 }
 
 impl<'a> Histograms<'a> {
-    pub fn new(matrix: &'a BinnedMatrix, bins: &[Bins], runtime: &'a Runtime) -> Result<Self> {
-        let member = |(feature, (bins, &storage)): (usize, (&Bins, &Storage))| Member {
-            feature,
-            storage,
-            bins: bins.count(),
-            offset: 0,
-        };
-        let members = bins.iter().zip(&matrix.storage).enumerate().map(member);
-        let (narrow, wide): (Vec<_>, Vec<_>) =
-            members.partition(|member| matches!(member.storage, Storage::Byte(_)));
-        let (narrow_blocks, narrow_length) = narrow::blocks(&narrow);
+    /// `typical_rows` is about how many rows a node has. It affects only the speed.
+    pub fn new(
+        matrix: &'a BinnedMatrix,
+        bins: &'a [Bins],
+        typical_rows: usize,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
+        // A shared byte saves one update per row and costs about as much for each of its codes.
+        let packing = Packing::new(matrix, typical_rows, runtime)?;
+        let (mut blocks, places) = narrow::layout(&packing, bins);
+        let is_wide = |&feature: &usize| !matches!(matrix.storage[feature].0, Storage::Byte(_));
+        blocks.extend(wide::layout(&(0..bins.len()).filter(is_wide).collect::<Vec<_>>()));
         Ok(Histograms {
             matrix,
-planes: Plane::all(matrix, runtime)?,
+            bins,
+            packing,
             runtime,
-            blocks: narrow_blocks.into_iter().chain(wide::blocks(&wide)).collect(),
-            narrow_length,
+            blocks,
+            buffer_length: places.iter().map(|place| place.end).max().unwrap_or(0),
+            places,
             narrow_scratch: PerThread::new(),
             wide_scratch: PerThread::new(),
         })
@@ -111,36 +96,49 @@ planes: Plane::all(matrix, runtime)?,
     /// The blocks, cut down to the features that `keep` accepts.
     pub fn blocks(&self, keep: impl Fn(usize) -> bool) -> Vec<Block> {
         let mut blocks = self.blocks.clone();
-        blocks.retain_mut(|(Block::Narrow(members) | Block::Wide(members))| {
-            members.retain(|member| keep(member.feature));
-            !members.is_empty()
+        blocks.retain_mut(|Block { features, slots }| {
+            features.retain(|&feature| keep(feature));
+            slots.retain(|&slot| {
+                self.packing.slots[slot].digits.iter().any(|digit| keep(digit.feature))
+            });
+            !features.is_empty()
         });
         blocks
     }
 
-    /// Sums `pairs` over `runs`. Given the sums of these rows' parent, also takes the new sums out
-    /// of them, which leaves the sibling's.
+    /// Sums the gradients over `runs`. Given the sums of these rows' parent, also takes the new
+    /// sums out of them, which leaves the sibling's.
     pub fn build(
         &self,
         block: &Block,
-        pairs: &[Pair],
+        gradients: &Gradients,
         runs: &[Run],
         parent: Option<&mut BlockSums>,
     ) -> BlockSums {
-        match (block, parent) {
-            (Block::Narrow(members), parent) => {
-                let totals = self.build_narrow(members, pairs, runs);
-                if let Some(BlockSums::Narrow(parent)) = parent {
-                    self.combine(members, parent, &totals, |whole, part| whole - part);
-                }
-                BlockSums::Narrow(totals)
+        if block.slots.is_empty() {
+            let parent = if let Some(BlockSums::Wide(lists)) = parent { Some(lists) } else { None };
+            return BlockSums::Wide(self.build_wide(block, gradients, runs, parent));
+        }
+        let totals = self.build_narrow(block, gradients, runs);
+        if let Some(BlockSums::Narrow(parent)) = parent {
+            self.combine(block, parent, &totals, |whole, part| whole - part);
+        }
+        BlockSums::Narrow(totals)
+    }
+
+    /// The sums of the block's feature at position `at`.
+    #[inline(always)]
+    pub fn feature_sums<'s>(
+        &self,
+        block: &Block,
+        sums: &'s BlockSums,
+        at: usize,
+    ) -> FeatureSums<'s> {
+        match sums {
+            BlockSums::Narrow(totals) => {
+                FeatureSums::Running(&totals[self.places[block.features[at]].clone()])
             }
-            (Block::Wide(members), Some(BlockSums::Wide(parent))) => {
-                BlockSums::Wide(self.build_wide(members, pairs, runs, Some(parent)))
-            }
-            (Block::Wide(members), _) => {
-                BlockSums::Wide(self.build_wide(members, pairs, runs, None))
-            }
+            BlockSums::Wide(lists) => FeatureSums::Occupied(&lists[at]),
         }
     }
 

@@ -9,9 +9,11 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f64x2, prelude::*};
 
 use super::scatter::{Cells, Scatter};
-use super::{Block, Histograms, Member};
-use crate::binning::PLANE_COLUMNS;
-use crate::parallel::has_spare_threads;
+use super::{Block, Histograms};
+use crate::binning::{Bins, PLANE_SLOTS, Packing};
+use crate::data::blocks;
+use crate::gradients::Gradients;
+use crate::parallel::is_worth_dividing;
 use crate::rows::{Run, count_rows};
 use crate::simd::vectorized;
 use crate::sum::Pair;
@@ -44,49 +46,59 @@ pub(super) struct Scratch {
     spare: Vec<Vec<Totals>>,
 }
 
-pub(super) fn range(member: &Member) -> Range<usize> {
-    member.offset..member.offset + member.bins.div_ceil(LANES)
-}
-
-/// Groups the byte columns, and returns the longest buffer that a group needs.
-pub(super) fn blocks(members: &[Member]) -> (Vec<Block>, usize) {
-    let mut longest = 0;
-    let block = |members: &[Member]| {
-        let (mut members, mut length) = (members.to_vec(), 0);
-        for member in &mut members {
-            member.offset = length;
-            length = range(member).end;
+/// A block for each plane, and each feature's place in its block's buffer.
+pub(super) fn layout(packing: &Packing, bins: &[Bins]) -> (Vec<Block>, Vec<Range<usize>>) {
+    let mut places = vec![0..0; bins.len()];
+    let block = |slots: Range<usize>| {
+        let digits = packing.slots[slots.clone()].iter().flat_map(|slot| &slot.digits);
+        let mut features: Vec<usize> = digits.map(|digit| digit.feature).collect();
+        features.sort_unstable();
+        let mut length = 0;
+        for &feature in &features {
+            places[feature] = length..length + bins[feature].count().div_ceil(LANES);
+            length = places[feature].end;
         }
-        longest = longest.max(length);
-        Block::Narrow(members)
+        Block { features, slots: slots.collect() }
     };
-    (members.chunks(PLANE_COLUMNS).map(block).collect(), longest)
+    (blocks(0..packing.slots.len(), PLANE_SLOTS).map(block).collect(), places)
 }
 
 impl Histograms<'_> {
     pub(super) fn build_narrow(
         &self,
-        members: &[Member],
-        pairs: &[Pair],
+        block: &Block,
+        gradients: &Gradients,
         runs: &[Run],
     ) -> Vec<Totals> {
-        if runs.len() > 1 && count_rows(runs) >= MIN_ROWS_TO_DIVIDE && has_spare_threads() {
+        if runs.len() > 1 && is_worth_dividing(count_rows(runs), MIN_ROWS_TO_DIVIDE) {
             let (first, second) = runs.split_at(runs.len() / 2);
             let (mut totals, more) = rayon::join(
-                || self.build_narrow(members, pairs, first),
-                || self.build_narrow(members, pairs, second),
+                || self.build_narrow(block, gradients, first),
+                || self.build_narrow(block, gradients, second),
             );
-            self.combine(members, &mut totals, &more, |some, more| some + more);
+            self.combine(block, &mut totals, &more, |some, more| some + more);
             self.recycle_narrow(more);
             return totals;
         }
         let Scratch { scatter, spare } = &mut *self.narrow_scratch.get();
-        let mut totals = spare.pop().unwrap_or_else(|| vec![Totals::zeroed(); self.narrow_length]);
+        let mut totals = spare.pop().unwrap_or_else(|| vec![Totals::zeroed(); self.buffer_length]);
         let scatter = scatter.get_or_insert_with(bytemuck::zeroed_box);
-        scatter.add_rows(self, members, pairs, runs);
+        scatter.add_rows(self, &block.slots, gradients, runs);
         vectorized!(self.runtime.simd, simd => {
-            for (member, cells) in members.iter().zip(&mut scatter.cells) {
-                drain(simd, cells, member.bins, &mut totals[range(member)]);
+            for (&slot, cells) in block.slots.iter().zip(&mut scatter.cells) {
+                let digits = &self.packing.slots[slot].digits;
+                let mut codes: usize = digits.iter().map(|digit| digit.radix).product();
+                for (at, digit) in digits.iter().enumerate().rev() {
+                    let own = if at == 0 {
+                        &mut *cells
+                    } else {
+                        codes /= digit.radix;
+                        sum_out_digit(&mut cells[..codes * digit.radix], codes, &mut scatter.digit_cells);
+                        &mut scatter.digit_cells
+                    };
+                    let place = self.places[digit.feature].clone();
+                    drain(simd, own, self.bins[digit.feature].count(), &mut totals[place]);
+                }
             }
         });
         totals
@@ -94,15 +106,15 @@ impl Histograms<'_> {
 
     pub(super) fn combine(
         &self,
-        members: &[Member],
+        block: &Block,
         totals: &mut [Totals],
         other: &[Totals],
         operation: impl Fn(f64, f64) -> f64,
     ) {
         vectorized!(self.runtime.simd, _ => {
-            for member in members {
-                let totals: &mut [f64] = bytemuck::cast_slice_mut(&mut totals[range(member)]);
-                let other: &[f64] = bytemuck::cast_slice(&other[range(member)]);
+            for place in block.features.iter().map(|&feature| &self.places[feature]) {
+                let totals: &mut [f64] = bytemuck::cast_slice_mut(&mut totals[place.clone()]);
+                let other: &[f64] = bytemuck::cast_slice(&other[place.clone()]);
                 for (total, &other) in totals.iter_mut().zip(other) {
                     *total = operation(*total, other);
                 }
@@ -115,6 +127,22 @@ impl Histograms<'_> {
         if spare.len() < SPARE_BUFFERS * self.blocks.len() {
             spare.push(totals);
         }
+    }
+}
+
+/// Takes the highest digit out of joint sums: writes its own sums to `own`, and leaves the lower
+/// digits' joint sums in the first `lower_codes` cells and zeros after them.
+#[inline(always)]
+fn sum_out_digit(joint: &mut [Pair], lower_codes: usize, own: &mut Cells) {
+    let (lower, rest) = joint.split_at_mut(lower_codes);
+    own[0] = lower.iter().fold(Pair::default(), |total, cell| total + *cell);
+    for (own, cells) in own[1..].iter_mut().zip(rest.chunks_exact_mut(lower_codes)) {
+        let mut total = Pair::default();
+        for (lower, cell) in lower.iter_mut().zip(cells) {
+            total += *cell;
+            *lower += std::mem::take(cell);
+        }
+        *own = total;
     }
 }
 

@@ -7,15 +7,19 @@
 use bytemuck::Zeroable;
 use fearless_simd::{f64x2, prelude::*, u8x16};
 
-use super::{Histograms, Member};
-use crate::binning::{PANEL, PLANE_COLUMNS, Storage};
+use super::Histograms;
+use crate::binning::{PANEL, PLANE_SLOTS};
 use crate::data::blocks;
+use crate::gradients::{Gradients, Packed};
 use crate::rows::Run;
 use crate::simd::{SimdLevel, prefetch, transpose, vectorized};
 use crate::sum::Pair;
 
 const BATCH_ROWS: usize = 1024;
-const SHARD_BATCH_ROWS: usize = 8192;
+const SHARD_BATCH_ROWS: usize = 4096;
+/// Seven columns' cells fit a first-level cache of 32 KB. Fewer would leave a row waiting for the
+/// one before it wherever most rows share a bin.
+const MAX_GROUP: usize = 7;
 /// Rows whose codes one load fetches. The loop is bound by its loads and stores.
 const STEP: usize = 8;
 /// Smaller matrices stay in the cache without help.
@@ -29,53 +33,65 @@ pub(super) type Cells = [Pair; CELLS];
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub(super) struct Scatter {
-    pub cells: [Cells; PLANE_COLUMNS],
-    codes: [[u8; BATCH_ROWS + 64]; PLANE_COLUMNS],
-    pairs: [Pair; BATCH_ROWS],
+    pub cells: [Cells; PLANE_SLOTS],
+    /// For the sums of one feature of a shared byte.
+    pub digit_cells: Cells,
+    codes: [[u8; BATCH_ROWS + 64]; PLANE_SLOTS],
+    pairs: [Pair; SHARD_BATCH_ROWS],
     /// The numbers of this batch's rows and of the next one's.
     rows: [[u32; BATCH_ROWS]; 2],
 }
 
 impl Scatter {
-    /// Adds the rows to the cells, of which the first belong to the first member.
-    pub fn add_rows(&mut self, source: &Histograms, members: &[Member], pairs: &[Pair], runs: &[Run]) {
-        let Histograms { matrix, planes, runtime, .. } = source;
+    /// Adds the rows to the cells, of which the first belong to the first of `slots`.
+    pub fn add_rows(
+        &mut self,
+        source: &Histograms,
+        slots: &[usize],
+        gradients: &Gradients,
+        runs: &[Run],
+    ) {
+        let Histograms { matrix, packing, runtime, .. } = source;
         let is_whole = |run: &&Run| run.ids.len() == matrix.rows_of(run.shard).len();
         for run in runs.iter().filter(is_whole).take_while(|_| !runtime.interrupt.is_raised()) {
             for rows in blocks(0..run.ids.len(), SHARD_BATCH_ROWS) {
-                let codes = |member: &Member| &matrix.byte_column(run.shard, column(member))[rows.start..];
-                let pairs = &pairs[matrix.rows_of(run.shard)][rows.clone()];
-                add_batch(members, &codes, pairs, &mut self.cells, Upcoming::default(), runtime.simd);
+                let (pairs, first_row) =
+                    (&mut self.pairs[..rows.len()], matrix.rows_of(run.shard).start);
+                vectorized!(runtime.simd, simd => gradients.read(simd, first_row + rows.start, pairs));
+                let codes = |slot| &packing.column(run.shard, slot)[rows.start..];
+                add_batch(slots, &codes, pairs, &mut self.cells, Upcoming::default(), runtime.simd);
             }
         }
 
-        let first_column = column(&members[0]) / PLANE_COLUMNS * PLANE_COLUMNS;
-        let panels = members.iter().fold(0, |set, m| set | 1 << ((column(m) - first_column) / PANEL));
-        let plane = &planes[first_column / PLANE_COLUMNS];
-        let (codes, stride) = (plane.codes(), plane.stride);
-        let is_large = planes.len() * codes.len() + size_of_val(pairs) > MIN_BYTES_TO_PREFETCH;
+        let plane = &packing.planes[slots[0] / PLANE_SLOTS];
+        let (codes, stride, packed) = (plane.codes(), plane.stride, gradients.packed);
+        let panels = slots.iter().fold(0, |set, slot| set | 1 << (slot % PLANE_SLOTS / PANEL));
+        let is_large =
+            packing.planes.len() * codes.len() + size_of_val(packed) > MIN_BYTES_TO_PREFETCH;
         let scattered = runs.iter().filter(|run| !is_whole(run));
         let mut numbers = RowNumbers {
-            runs: scattered.map(|run| ((run.shard * matrix.shard_rows) as u32, &*run.ids)),
+            runs: scattered.map(|run| (matrix.rows_of(run.shard).start as u32, &*run.ids)),
             current: (0, &[]),
         };
         let [mut this, mut next] = self.rows.each_mut();
         let mut count = numbers.fill(this);
         while count > 0 && !runtime.interrupt.is_raised() {
-            let batch = Upcoming { rows: &this[..count.next_multiple_of(PANEL)], codes, stride, pairs };
-            vectorized!(runtime.simd, simd => batch.gather(simd, panels, &mut self.codes, &mut self.pairs));
+            let batch =
+                Upcoming { rows: &this[..count.next_multiple_of(PANEL)], codes, stride, packed };
+            vectorized!(runtime.simd, simd => if stride < PANEL {
+                batch.gather::<_, { PANEL / 2 }>(simd, panels, &mut self.codes);
+            } else {
+                batch.gather::<_, PANEL>(simd, panels, &mut self.codes);
+            });
+            let pairs = vectorized!(runtime.simd, simd => gradients.gather(simd, 0, &this[..count], &mut self.pairs));
             let next_count = numbers.fill(next);
-            let upcoming = Upcoming { rows: &next[..if is_large { next_count } else { 0 }], ..batch };
-            let codes = |member: &Member| &self.codes[column(member) - first_column][..];
-            add_batch(members, &codes, &self.pairs[..count], &mut self.cells, upcoming, runtime.simd);
+            let upcoming =
+                Upcoming { rows: &next[..if is_large { next_count } else { 0 }], ..batch };
+            let codes = |slot: usize| &self.codes[slot % PLANE_SLOTS][..];
+            add_batch(slots, &codes, pairs, &mut self.cells, upcoming, runtime.simd);
             (this, next, count) = (next, this, next_count);
         }
     }
-}
-
-fn column(member: &Member) -> usize {
-    let (Storage::Byte(column) | Storage::Short(column) | Storage::Word(column)) = member.storage;
-    column
 }
 
 /// The rows of some runs, each given with its shard's first row, by their number in the matrix.
@@ -91,7 +107,10 @@ impl<'a, Runs: Iterator<Item = (u32, &'a [u16])>> RowNumbers<'a, Runs> {
         loop {
             let (first_row, ids) = self.current;
             let (taken, rest) = ids.split_at(ids.len().min(BATCH_ROWS - count));
-            out[count..].iter_mut().zip(taken).for_each(|(row, &id)| *row = first_row + u32::from(id));
+            out[count..]
+                .iter_mut()
+                .zip(taken)
+                .for_each(|(row, &id)| *row = first_row + u32::from(id));
             (count, self.current.1) = (count + taken.len(), rest);
             match (count < BATCH_ROWS).then(|| self.runs.next()).flatten() {
                 Some(run) => self.current = run,
@@ -109,7 +128,7 @@ struct Upcoming<'a> {
     rows: &'a [u32],
     codes: &'a [u8],
     stride: usize,
-    pairs: &'a [Pair],
+    packed: &'a [Packed],
 }
 
 impl Upcoming<'_> {
@@ -117,24 +136,19 @@ impl Upcoming<'_> {
     fn prefetch(&self, rows: &[u32]) {
         for &row in rows {
             prefetch(self.codes, row as usize * self.stride);
-            prefetch(self.pairs, row as usize);
+            prefetch(self.packed, row as usize);
         }
     }
 
-    /// Copies the rows' pairs, and their codes in the panels whose bits are set.
+    /// Copies the first `COLUMNS` codes of each panel whose bit is set.
     #[inline(always)]
-    fn gather<S: Simd>(
+    fn gather<S: Simd, const COLUMNS: usize>(
         self,
         simd: S,
         panels: u32,
-        columns: &mut [[u8; BATCH_ROWS + 64]; PLANE_COLUMNS],
-        pairs: &mut [Pair; BATCH_ROWS],
+        columns: &mut [[u8; BATCH_ROWS + 64]; PLANE_SLOTS],
     ) {
-        let squares = self.rows.as_chunks::<PANEL>().0.iter().zip(pairs.as_chunks_mut::<PANEL>().0);
-        for (at, (rows, pairs)) in squares.enumerate() {
-            for (pair, &row) in pairs.iter_mut().zip(rows) {
-                *pair = self.pairs[row as usize];
-            }
+        for (at, rows) in self.rows.as_chunks::<PANEL>().0.iter().enumerate() {
             for (panel, columns) in columns.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
                 if panels >> panel & 1 == 0 {
                     continue;
@@ -147,7 +161,7 @@ impl Upcoming<'_> {
                     assert!(start <= last_start);
                     *vector = u8x16::from_slice(simd, &codes[start..start + PANEL]);
                 }
-                for (column, codes) in columns.iter_mut().zip(transpose(square)) {
+                for (column, codes) in columns[..COLUMNS].iter_mut().zip(transpose(square)) {
                     codes.store_slice(&mut column[at * PANEL..][..PANEL]);
                 }
             }
@@ -155,34 +169,33 @@ impl Upcoming<'_> {
     }
 }
 
-/// Adds a batch to all members' cells. The next batch's rows are prefetched a few at a time
+/// Adds a batch to the cells of all slots. The next batch's rows are prefetched a few at a time
 /// meanwhile, which hides their cache misses behind this one's arithmetic.
 fn add_batch<'a>(
-    mut members: &[Member],
-    codes: &dyn Fn(&Member) -> &'a [u8],
+    mut slots: &[usize],
+    codes: &dyn Fn(usize) -> &'a [u8],
     pairs: &[Pair],
     mut cells: &mut [Cells],
     mut upcoming: Upcoming,
     simd: SimdLevel,
 ) {
-    static W: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("W").map_or(8, |w| w.parse().unwrap()));
-    for groups_left in (1..=members.len().div_ceil(*W)).rev() {
-        let width = members.len().div_ceil(groups_left);
+    for groups_left in (1..=slots.len().div_ceil(MAX_GROUP)).rev() {
+        let width = slots.len().div_ceil(groups_left);
         let (share, rest) = upcoming.rows.split_at(upcoming.rows.len() / groups_left);
         upcoming.rows = share;
         macro_rules! add_group_of_width {
             ($($width:literal)+) => {
                 match width {
                     $($width => {
-                        let columns = std::array::from_fn(|at| codes(&members[at]));
+                        let columns = std::array::from_fn(|at| codes(slots[at]));
                         vectorized!(simd, simd => add_group::<_, $width>(simd, columns, pairs, cells, &upcoming))
                     })+
                     _ => unreachable!("no group is this wide"),
                 }
             };
         }
-        add_group_of_width!(1 2 3 4 5 6 7 8);
-        (members, cells, upcoming.rows) = (&members[width..], &mut cells[width..], rest);
+        add_group_of_width!(1 2 3 4 5 6 7);
+        (slots, cells, upcoming.rows) = (&slots[width..], &mut cells[width..], rest);
     }
 }
 

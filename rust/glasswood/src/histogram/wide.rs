@@ -1,13 +1,16 @@
 //! Histograms of features with more than 256 codes, kept as lists of the occupied bins.
 
-use super::{Block, Histograms, Member};
+use super::{Block, Histograms};
 use crate::binning::{Codes, Window};
+use crate::gradients::Gradients;
 use crate::rows::Run;
+use crate::simd::vectorized;
 use crate::sum::Pair;
 
 /// Features that share a block also share the trips to memory for the rows' gradients.
 const MAX_BLOCK_FEATURES: usize = 16;
 const MIN_BLOCKS: usize = 8;
+const BATCH_ROWS: usize = 4096;
 
 /// The sums over one occupied bin.
 #[derive(Clone, Copy, Default)]
@@ -16,43 +19,49 @@ pub(crate) struct Entry {
     pub sums: Pair,
 }
 
-pub(super) fn blocks(members: &[Member]) -> impl Iterator<Item = Block> {
-    members.chunks(members.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES)).map(|members| {
-        let (mut members, mut cells) = (members.to_vec(), 0);
-        for member in &mut members {
-            member.offset = cells;
-            cells += member.bins + 1;
-        }
-        Block::Wide(members)
-    })
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// For each feature of a block, a cell per code. All are zero between uses.
+    cells: Vec<Vec<Pair>>,
+    pairs: Vec<Pair>,
+}
+
+pub(super) fn layout(features: &[usize]) -> impl Iterator<Item = Block> {
+    let size = features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES);
+    features.chunks(size).map(|features| Block { features: features.to_vec(), slots: Vec::new() })
 }
 
 impl Histograms<'_> {
     pub(super) fn build_wide(
         &self,
-        members: &[Member],
-        pairs: &[Pair],
+        Block { features, .. }: &Block,
+        gradients: &Gradients,
         runs: &[Run],
         mut parent: Option<&mut Vec<Vec<Entry>>>,
     ) -> Vec<Vec<Entry>> {
-        // All zero between uses.
-        let cells = &mut *self.wide_scratch.get();
-        let needed = members.last().map_or(0, |last| last.offset + last.bins + 1);
-        cells.resize(cells.len().max(needed), Pair::default());
+        let Scratch { cells, pairs } = &mut *self.wide_scratch.get();
+        pairs.resize(BATCH_ROWS, Pair::default());
+        cells.resize(MAX_BLOCK_FEATURES, Vec::new());
+        for (cells, &feature) in cells.iter_mut().zip(features) {
+            cells.resize(cells.len().max(self.bins[feature].count() + 1), Pair::default());
+        }
         for run in runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
-            let pairs = &pairs[self.matrix.rows_of(run.shard)];
-            for member in members {
-                let cells = &mut cells[member.offset..];
-                match self.matrix.codes(run.shard, member.feature) {
-                    Codes::Byte(codes) => add_rows(codes, run.ids, pairs, cells),
-                    Codes::Short(codes) => add_rows(codes, run.ids, pairs, cells),
-                    Codes::Word(codes) => add_rows(codes, run.ids, pairs, cells),
+            let first_row = self.matrix.rows_of(run.shard).start;
+            for ids in run.ids.chunks(BATCH_ROWS) {
+                let pairs = vectorized!(self.runtime.simd, simd => gradients.gather(simd, first_row, ids, pairs));
+                for (cells, &feature) in cells.iter_mut().zip(features) {
+                    match self.matrix.codes(run.shard, feature) {
+                        Codes::Byte(codes) => add_rows(codes, ids, pairs, cells),
+                        Codes::Short(codes) => add_rows(codes, ids, pairs, cells),
+                        Codes::Word(codes) => add_rows(codes, ids, pairs, cells),
+                    }
                 }
             }
         }
-        let drain = |(at, member): (usize, &Member)| {
-            let cells = &mut cells[member.offset..=member.offset + member.bins];
-            cells[member.bins] = Pair::default();
+        let drain = |(at, &feature): (usize, &usize)| {
+            let bins = self.bins[feature].count();
+            cells[at][bins] = Pair::default();
+            let cells = &mut cells[at][..bins];
             match &mut parent {
                 Some(parent) => take_from_parent(cells, &mut parent[at]),
                 None => {
@@ -61,7 +70,7 @@ impl Histograms<'_> {
                 }
             }
         };
-        members.iter().enumerate().map(drain).collect()
+        features.iter().enumerate().map(drain).collect()
     }
 }
 
@@ -71,8 +80,8 @@ fn add_rows<Code: Copy + Into<u32>>(
     pairs: &[Pair],
     cells: &mut [Pair],
 ) {
-    for &id in ids {
-        cells[codes[usize::from(id)].into() as usize] += pairs[usize::from(id)];
+    for (&id, &pair) in ids.iter().zip(pairs) {
+        cells[codes[usize::from(id)].into() as usize] += pair;
     }
 }
 
