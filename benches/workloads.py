@@ -1,6 +1,7 @@
 """The data sets and settings that the benchmarks fit."""
 
 import os
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,16 @@ import polars as pl
 
 DATA = Path(os.environ.get("GLASSWOOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 TEST_ROWS = 20_000
+REAL_CLASSES = {
+    "california_housing": 0,
+    "adult": 2,
+    "flights": 2,
+    "letter": 26,
+    "amazon_access": 2,
+    "lending_club": 0,
+    "fremtpl2": 0,
+    "bemtpl97": 0,
+}
 
 
 @dataclass
@@ -49,7 +60,7 @@ def synthetic(rows, features, depth, rounds, missing=0.0):
     return Workload(X[:rows], y[:rows], X[rows:], y[rows:], 2, depth, rounds)
 
 
-def real(name, classes, depth=6, rounds=100, rows=None, seed=0):
+def real(name, rows=None, seed=0):
     """Three quarters of a shuffled data set train. Strings become Enum columns."""
     frame = pl.read_parquet(DATA / f"{name}.parquet").drop("exposure", strict=False)
     frame = frame.with_columns(
@@ -62,7 +73,20 @@ def real(name, classes, depth=6, rounds=100, rows=None, seed=0):
     X = frame.drop("target")
     cut = len(X) * 3 // 4
     end = rows or cut
-    return Workload(X[:end], y[:end], X[cut:], y[cut:], classes, depth, rounds)
+    return Workload(X[:end], y[:end], X[cut:], y[cut:], REAL_CLASSES[name], 6, 100)
+
+
+def available(workloads):
+    """Loads each workload in turn, passing over real data that is not on this machine."""
+    for name, load in workloads.items():
+        try:
+            work = load()
+        except FileNotFoundError:
+            print(
+                f"skipping {name}: set GLASSWOOD_DATA to the folder that holds it", file=sys.stderr
+            )
+        else:
+            yield name, work
 
 
 HEADLINE = {
@@ -70,19 +94,19 @@ HEADLINE = {
     "1M x 28": partial(synthetic, 1_000_000, 28, 6, 100),
     "100k x 500": partial(synthetic, 100_000, 500, 6, 50),
     "300k x 50": partial(synthetic, 300_000, 50, 10, 50),
-    "california_housing": partial(real, "california_housing", 0),
-    "adult": partial(real, "adult", 2),
-    "flights": partial(real, "flights", 2),
-    "letter": partial(real, "letter", 26),
+    "california_housing": partial(real, "california_housing"),
+    "adult": partial(real, "adult"),
+    "flights": partial(real, "flights"),
+    "letter": partial(real, "letter"),
     "2k x 20": partial(synthetic, 2_000, 20, 6, 100),
 }
 
 OTHER = {
-    "amazon_access": partial(real, "amazon_access", 2),
-    "lending_club": partial(real, "lending_club", 0),
-    "fremtpl2": partial(real, "fremtpl2", 0),
-    "bemtpl97": partial(real, "bemtpl97", 0),
-    "adult, 2k rows": partial(real, "adult", 2, rows=2_000),
+    "amazon_access": partial(real, "amazon_access"),
+    "lending_club": partial(real, "lending_club"),
+    "fremtpl2": partial(real, "fremtpl2"),
+    "bemtpl97": partial(real, "bemtpl97"),
+    "adult, 2k rows": partial(real, "adult", rows=2_000),
     "500 x 30": partial(synthetic, 500, 30, 6, 100),
     "200k x 13, missing": partial(synthetic, 200_000, 13, 8, 100, missing=0.2),
     "5k x 2000": partial(synthetic, 5_000, 2_000, 6, 20),

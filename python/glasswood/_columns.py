@@ -17,7 +17,8 @@ def from_polars(name: str, series: pl.Series) -> _core.Column:
     dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise _unsupported(name, dtype)
-    if str(dtype) in ("Int128", "UInt128"):  # Arrow has no such type.
+    # Arrow has no such integers, and its Rust library rejects the way Polars exports Null.
+    if str(dtype) in ("Int128", "UInt128", "Null"):
         series = series.cast(pl.Float64)
     return _core.Column(name, series)
 

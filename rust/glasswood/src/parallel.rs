@@ -77,13 +77,10 @@ fn take_idle_pool(threads: usize) -> Option<ThreadPool> {
     Some(idle.remove(at).1)
 }
 
-/// Whether to share out work that costs extra to divide. From `min_size` on, that pays if a thread
-/// is idle now. At ten times that, the extra is too small to risk one falling idle later.
-pub(crate) fn is_worth_dividing(size: usize, min_size: usize) -> bool {
-    let has_idle_thread = || rayon_core::current_thread_has_pending_tasks() == Some(false);
-    size >= min_size
-        && rayon::current_num_threads() > 1
-        && (size >= 10 * min_size || has_idle_thread())
+/// Whether a job offered now is likely to be taken: those offered before it all were.
+pub(crate) fn has_idle_thread() -> bool {
+    rayon::current_num_threads() > 1
+        && rayon_core::current_thread_has_pending_tasks() == Some(false)
 }
 
 /// A value for each thread of the current pool, dropped with its owner.

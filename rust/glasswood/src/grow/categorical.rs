@@ -1,7 +1,7 @@
 //! Splits of a categorical feature into a set and the rest.
 //!
 //! The set goes right. Categories that the node never saw stay left, with the missing values
-//! unless a one-against-the-rest split finds them better placed on the right.
+//! unless those are better placed on the right, alone or with a single category.
 
 use super::search::{BinRule, Search};
 use crate::histogram::{Entry, FeatureSums, LANES, Totals};
@@ -39,6 +39,9 @@ pub(super) fn search(
         one_against_the_rest(search, feature, entries, missing);
     } else {
         sets_by_weight(search, feature, entries, missing, limits.set_size, &mut scratch.order);
+    }
+    if missing.has_rows() && search.improves(missing) {
+        search.accept(feature, BinRule::Among(Vec::new()), false, search.total - missing);
     }
 }
 
@@ -85,7 +88,9 @@ fn sets_by_weight(
     // A position in the key's lowest bits makes one integer of it, which sorts fastest.
     let position_mask = count.next_power_of_two() as u64 - 1;
     let key = |(at, entry): (u64, &Entry)| {
-        sort_key(search.penalty.weight(entry.sums)) & !position_mask | at
+        sort_key(-entry.sums.gradient / (entry.sums.hessian + search.penalty.lambda))
+            & !position_mask
+            | at
     };
     order.clear();
     order.extend((0..).zip(entries).map(key));

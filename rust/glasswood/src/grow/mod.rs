@@ -20,7 +20,7 @@ use crate::binning::{BinnedMatrix, Bins};
 use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::histogram::{Block, BlockSums, Histograms};
-use crate::parallel::{PerThread, Runtime, is_worth_dividing, lock};
+use crate::parallel::{PerThread, Runtime, has_idle_thread, lock};
 use crate::rng::Key;
 use crate::rows::{Router, Run, count_rows};
 use crate::sampling::ColumnSample;
@@ -264,12 +264,14 @@ impl<'r> Growth<'_, 'r> {
             let codes = matrix.codes(run.shard, feature);
             <(_, _)>::from(vectorized!(runtime.simd, simd => router.partition(simd, codes, run)))
         };
-        let (left, right): (Vec<_>, Vec<_>) =
-            if is_worth_dividing(count_rows(&runs), MIN_ROWS_TO_PARTITION_IN_PARALLEL) {
-                runs.into_par_iter().map(divide).unzip()
-            } else {
-                runs.into_iter().map(divide).unzip()
-            };
+        let rows = count_rows(&runs);
+        let (left, right): (Vec<_>, Vec<_>) = if rows >= MIN_ROWS_TO_PARTITION_IN_PARALLEL
+            && (rows >= 10 * MIN_ROWS_TO_PARTITION_IN_PARALLEL || has_idle_thread())
+        {
+            runs.into_par_iter().map(divide).unzip()
+        } else {
+            runs.into_iter().map(divide).unzip()
+        };
         [left, right].map(|mut runs| {
             runs.retain(|run| !run.ids.is_empty());
             runs

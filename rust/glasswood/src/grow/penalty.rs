@@ -25,7 +25,8 @@ impl Penalty {
 
     /// The leaf weight that minimises the objective; zero without rows.
     pub fn weight(&self, sums: Pair) -> f64 {
-        if sums.has_rows() { self.step(sums)[2].copysign(-sums.gradient) + 0.0 } else { 0.0 }
+        let weight = self.step(sums)[2].copysign(-sums.gradient) + 0.0;
+        if sums.has_rows() { weight } else { 0.0 }
     }
 
     /// Twice the fall in the objective at that weight.

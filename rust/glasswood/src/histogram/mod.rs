@@ -119,7 +119,8 @@ impl<'a> Histograms<'a> {
             let parent = if let Some(BlockSums::Wide(lists)) = parent { Some(lists) } else { None };
             return BlockSums::Wide(self.build_wide(block, gradients, runs, parent));
         }
-        let totals = self.build_narrow(block, gradients, runs);
+        let totals =
+            self.build_narrow(block, gradients, runs, 4 * (rayon::current_num_threads() - 1));
         if let Some(BlockSums::Narrow(parent)) = parent {
             self.combine(block, parent, &totals, |whole, part| whole - part);
         }

@@ -13,7 +13,7 @@ use super::{Block, Histograms};
 use crate::binning::{Bins, PLANE_SLOTS, Packing};
 use crate::data::blocks;
 use crate::gradients::Gradients;
-use crate::parallel::is_worth_dividing;
+use crate::parallel::has_idle_thread;
 use crate::rows::{Run, count_rows};
 use crate::simd::vectorized;
 use crate::sum::Pair;
@@ -21,6 +21,8 @@ use crate::sum::Pair;
 pub(crate) const LANES: usize = 8;
 /// Below this many rows, a second set of totals costs more than a second thread gains.
 const MIN_ROWS_TO_DIVIDE: usize = 3000;
+/// From here on, that cost is too small to risk a thread falling idle later.
+const MANY_ROWS: usize = 30_000;
 /// Spare buffers per thread and block: enough for a depth-first walk of a deep tree.
 const SPARE_BUFFERS: usize = 16;
 
@@ -64,17 +66,22 @@ pub(super) fn layout(packing: &Packing, bins: &[Bins]) -> (Vec<Block>, Vec<Range
 }
 
 impl Histograms<'_> {
+    /// Divides the rows into `pieces` if they are many, and further while threads are idle.
     pub(super) fn build_narrow(
         &self,
         block: &Block,
         gradients: &Gradients,
         runs: &[Run],
+        pieces: usize,
     ) -> Vec<Totals> {
-        if runs.len() > 1 && is_worth_dividing(count_rows(runs), MIN_ROWS_TO_DIVIDE) {
+        let rows = count_rows(runs);
+        let is_divided =
+            (pieces > 1 && rows >= MANY_ROWS) || (rows >= MIN_ROWS_TO_DIVIDE && has_idle_thread());
+        if runs.len() > 1 && is_divided {
             let (first, second) = runs.split_at(runs.len() / 2);
             let (mut totals, more) = rayon::join(
-                || self.build_narrow(block, gradients, first),
-                || self.build_narrow(block, gradients, second),
+                || self.build_narrow(block, gradients, first, pieces / 2),
+                || self.build_narrow(block, gradients, second, pieces / 2),
             );
             self.combine(block, &mut totals, &more, |some, more| some + more);
             self.recycle_narrow(more);

@@ -9,7 +9,7 @@ use crate::sum::Pair;
 
 /// Features that share a block also share the trips to memory for the rows' gradients.
 const MAX_BLOCK_FEATURES: usize = 16;
-const MIN_BLOCKS: usize = 8;
+const MIN_BLOCKS: usize = 4;
 const BATCH_ROWS: usize = 4096;
 
 /// The sums over one occupied bin.
@@ -24,6 +24,7 @@ pub(super) struct Scratch {
     /// For each feature of a block, a cell per code. All are zero between uses.
     cells: Vec<Vec<Pair>>,
     pairs: Vec<Pair>,
+    entries: Vec<Entry>,
 }
 
 pub(super) fn layout(features: &[usize]) -> impl Iterator<Item = Block> {
@@ -39,7 +40,7 @@ impl Histograms<'_> {
         runs: &[Run],
         mut parent: Option<&mut Vec<Vec<Entry>>>,
     ) -> Vec<Vec<Entry>> {
-        let Scratch { cells, pairs } = &mut *self.wide_scratch.get();
+        let Scratch { cells, pairs, entries } = &mut *self.wide_scratch.get();
         pairs.resize(BATCH_ROWS, Pair::default());
         cells.resize(MAX_BLOCK_FEATURES, Vec::new());
         for (cells, &feature) in cells.iter_mut().zip(features) {
@@ -62,13 +63,12 @@ impl Histograms<'_> {
             let bins = self.bins[feature].count();
             cells[at][bins] = Pair::default();
             let cells = &mut cells[at][..bins];
-            match &mut parent {
-                Some(parent) => take_from_parent(cells, &mut parent[at]),
-                None => {
-                    let entry = |(bin, cell)| Entry { bin, sums: std::mem::take(cell) };
-                    (0..).zip(cells).map(entry).filter(|entry| entry.sums.has_rows()).collect()
-                }
-            }
+            entries.resize(entries.len().max(bins), Entry::default());
+            let count = match &mut parent {
+                Some(parent) => take_from_parent(cells, &mut parent[at], entries),
+                None => take_all(cells, entries),
+            };
+            entries[..count].to_vec()
         };
         features.iter().enumerate().map(drain).collect()
     }
@@ -85,21 +85,35 @@ fn add_rows<Code: Copy + Into<u32>>(
     }
 }
 
-/// Moves the cells into a list and subtracts them from the parent's. A child occupies no bin that
-/// its parent does not, so the parent's list says which cells to visit.
-fn take_from_parent(cells: &mut [Pair], parent: &mut Vec<Entry>) -> Vec<Entry> {
-    let mut child = vec![Entry::default(); parent.len()];
-    let (mut in_child, mut in_sibling) = (0, 0);
-    // Writing always and advancing by the condition avoids two unpredictable branches.
-    for at in 0..parent.len() {
-        let Entry { bin, sums: whole } = parent[at];
+/// Moves the occupied cells to the start of `out`, and returns their number.
+fn take_all(cells: &mut [Pair], out: &mut [Entry]) -> usize {
+    let mut count = 0;
+    // Writing always and advancing by the condition avoids an unpredictable branch.
+    for (bin, cell) in (0..).zip(cells) {
+        let sums = std::mem::take(cell);
+        out[count] = Entry { bin, sums };
+        count += usize::from(sums.has_rows());
+    }
+    count
+}
+
+/// The same, and subtracts them from the parent's. A child occupies no bin that its parent does
+/// not, so the parent's list says which cells to visit.
+fn take_from_parent(cells: &mut [Pair], parent: &mut Vec<Entry>, out: &mut [Entry]) -> usize {
+    let (mut count, mut in_sibling) = (0, 0);
+    let list = &mut parent[..];
+    for at in 0..list.len() {
+        let Entry { bin, sums: whole } = list[at];
         let sums = std::mem::take(&mut cells[bin as usize]);
-        child[in_child] = Entry { bin, sums };
-        in_child += usize::from(sums.has_rows());
-        parent[in_sibling] = Entry { bin, sums: whole - sums };
+        out[count] = Entry { bin, sums };
+        count += usize::from(sums.has_rows());
+        list[in_sibling] = Entry { bin, sums: whole - sums };
         in_sibling += usize::from((whole - sums).has_rows());
     }
     parent.truncate(in_sibling);
-    child.truncate(in_child);
-    child
+    // The memory of all waiting nodes must stay in proportion to their rows.
+    if parent.capacity() > 4 * in_sibling {
+        parent.shrink_to_fit();
+    }
+    count
 }

@@ -164,10 +164,10 @@ pub(super) fn read(bytes: &[u8]) -> Result<Forest> {
 
 fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| {
-        let kind = match error.classify() {
-            serde_json::error::Category::Eof => "it is cut short",
-            serde_json::error::Category::Data => "its content is wrong",
-            _ => "it is not JSON in UTF-8",
+        let kind = if error.is_data() {
+            "its content is wrong"
+        } else {
+            "it is cut short or not JSON in UTF-8"
         };
         Error::ModelFile(format!("{kind}: {error}"))
     })

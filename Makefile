@@ -1,0 +1,47 @@
+# Each target sets up what it needs. It takes Rust (through rustup) and Python 3.11 or later.
+
+PYTHON ?= python3
+# The newest peers need Python 3.13.
+BENCH_PYTHON ?= python3.13
+
+SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+
+.PHONY: demo test lint bench
+
+demo: .venv/built
+	.venv/bin/python examples/demo.py
+
+test: .venv/built .venv/group-dev
+	cargo test --package glasswood
+	.venv/bin/pytest -q
+
+lint: .venv/built .venv/group-dev
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	.venv/bin/ruff format --check .
+	.venv/bin/ruff check .
+	.venv/bin/mypy
+
+bench: .venv-bench/built .venv-bench/group-bench
+	.venv-bench/bin/python benches/fit.py headline
+	.venv-bench/bin/python benches/fit.py other
+	.venv-bench/bin/python benches/accuracy.py
+	.venv-bench/bin/python benches/memory.py
+	.venv-bench/bin/python benches/interfaces.py
+
+.venv-bench/tools: PYTHON = $(BENCH_PYTHON)
+.venv/tools .venv-bench/tools: %/tools:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --upgrade 'pip>=25.1' 'maturin>=1.9,<2'
+	touch $@
+
+.venv/built .venv-bench/built: %/built: %/tools pyproject.toml $(SOURCES)
+	env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/$*" $*/bin/maturin develop --release
+	touch $@
+
+.venv/group-dev .venv-bench/group-bench: pyproject.toml
+	$(@D)/bin/python -m pip install --quiet --group $(@F:group-%=%)
+	touch $@
+
+.venv/group-dev: .venv/tools
+.venv-bench/group-bench: .venv-bench/tools

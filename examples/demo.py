@@ -1,0 +1,42 @@
+"""Predicts the progress of diabetes from a Polars frame with strings and nulls.
+
+The data ships with scikit-learn: 442 patients, from Efron, Hastie, Johnstone and Tibshirani (2004),
+"Least Angle Regression".
+"""
+
+import tempfile
+from pathlib import Path
+
+import glasswood as gw
+import numpy as np
+import polars as pl
+from sklearn.datasets import load_diabetes
+
+diabetes = load_diabetes(scaled=False)
+patients = (
+    pl.DataFrame(diabetes.data, schema=diabetes.feature_names)
+    .with_columns(
+        pl.format("group {}", pl.col("sex").cast(pl.Int8)).alias("sex"),
+        # The source is complete, so hide every tenth blood pressure.
+        bp=pl.when(pl.int_range(pl.len()) % 10 > 0).then("bp"),
+        progress=diabetes.target,
+    )
+    .sample(fraction=1, shuffle=True, seed=0)
+)
+train, valid, test = patients[:280], patients[280:360], patients[360:]
+print(train.select("age", "sex", "bmi", "bp", "s5", "progress").head())
+
+model = gw.BoostedTreesRegressor(
+    n_estimators=1000, learning_rate=0.05, max_depth=2, subsample=0.7, early_stopping_rounds=30
+)
+model.fit(train, "progress", eval_set=[(valid, "progress")], verbose=25)
+print(f"\nStopped early; the model keeps rounds 0 to {model.best_iteration}.")
+print(f"R² on {len(test)} unseen patients: {model.score(test, test['progress']):.2f}")
+ranked = sorted(zip(model.feature_importances_, model.feature_names_in_, strict=True), reverse=True)
+print("Most gain per split:", ", ".join(f"{name} ({share:.0%})" for share, name in ranked[:3]))
+
+with tempfile.TemporaryDirectory() as folder:
+    model.save(Path(folder) / "model.json")
+    reloaded = gw.load(Path(folder) / "model.json")
+same = np.array_equal(reloaded.predict(test.select(test.columns[::-1])), model.predict(test))
+print(f"Saved, reloaded and given the columns backwards, it predicts the same: {same}")

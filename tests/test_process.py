@@ -1,0 +1,143 @@
+"""Glasswood as a guest in someone's process: threads, forks, signals, terminals and memory."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import glasswood as gw
+import numpy as np
+import pytest
+
+posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX processes")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process interfaces")
+
+PRELUDE = """
+import os, sys, numpy as np, glasswood as gw
+X = np.random.default_rng(0).normal(size=(20_000, 6))
+data = gw.Dataset(X, X[:, 0] * X[:, 1])
+"""
+
+
+def run(script, stderr=subprocess.PIPE, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", PRELUDE + script],
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        env=os.environ | environment,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_numpy_users_import_nothing_else():
+    script = "gw.train({}, data).predict(X); print(*sys.modules)"
+    assert not {"polars", "pandas", "sklearn", "tqdm"} & set(run(script).stdout.split())
+
+
+def test_pandas_needs_no_pyarrow():
+    script = """
+sys.modules["pyarrow"] = None
+import pandas as pd
+frame = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["y", None]), "c": pd.array([1, None])})
+print(gw.train({"eta": 1, "lambda": 0}, gw.Dataset(frame, [1, 3])).predict(frame))
+"""
+    assert run(script).stdout == "[1. 3.]\n"
+
+
+def test_many_python_threads_share_a_model_and_a_dataset(rng):
+    X = rng.normal(size=(5000, 4))
+    data = gw.Dataset(X, X[:, 0])
+    booster = gw.train({}, data)
+    jobs = [lambda: booster.predict(X), lambda: gw.train({}, data).predict(data)] * 20
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda job: job(), jobs))
+    assert all(np.array_equal(result, booster.predict(X)) for result in results)
+
+
+@posix
+def test_a_forked_child_fits_and_predicts():
+    script = """
+expected = gw.train({"nthread": 2}, data).predict(X)
+if os.fork() == 0:
+    os._exit(0 if np.array_equal(gw.train({"nthread": 2}, data).predict(X), expected) else 1)
+print(os.wait()[1])
+"""
+    assert run(script).stdout == "0\n"
+
+
+@posix
+def test_ctrl_c_ends_an_endless_fit_and_the_library_stays_usable():
+    # The timer is a Python thread, so it can only fire if the fit has released the GIL.
+    script = """
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    gw.train({}, data, 10**12)
+except KeyboardInterrupt:
+    print(gw.train({}, data).num_boosted_rounds())
+"""
+    assert run(script).stdout == "10\n"
+
+
+SLOW_FIT = """
+import time
+gw._progress.DELAY_SECONDS = 0.1
+class Slow(gw.callbacks.TrainingCallback):
+    def after_iteration(self, model, epoch, evals_log):
+        time.sleep(0.05)
+gw.train({{"verbosity": {verbosity}}}, data, 10, callbacks=[Slow()])
+print("done", file=sys.stderr)
+"""
+
+
+@posix
+@pytest.mark.parametrize(("verbosity", "is_shown"), [(1, True), (0, False)])
+def test_a_long_fit_shows_a_bar_in_a_terminal(verbosity, is_shown):
+    import termios
+
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    run(SLOW_FIT.format(verbosity=verbosity), stderr=terminal)
+    assert (b"Boosting" in os.read(screen, 65536)) == is_shown
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_a_long_fit_is_silent_in_a_pipe():
+    assert run(SLOW_FIT.format(verbosity=1)).stderr == "done\n"
+
+
+@linux
+def test_threads_follow_the_cpus_that_the_process_may_use():
+    script = (
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); gw.train({'verbosity': 2}, data)"
+    )
+    assert "; 1 threads" in run(script).stderr
+
+
+def test_a_narrower_instruction_set_gives_the_same_file():
+    script = "print(gw.train({'subsample': 0.9}, data).save_raw())"
+    assert run(script, GLASSWOOD_SIMD="sse2").stdout == run(script).stdout
+
+
+@linux
+@pytest.mark.parametrize(
+    "form", ["X", "np.asfortranarray(X)", "pl.DataFrame(X)", "pd.DataFrame(X)"]
+)
+def test_features_are_not_copied(form):
+    script = f"""
+import pandas as pd, polars as pl
+def peak():
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+X = np.random.default_rng(0).normal(size=(300_000, 60))
+features = {form}
+open("/proc/self/clear_refs", "w").write("5")
+before = peak()
+gw.train({{"nthread": 2}}, gw.Dataset(features, X[:, 0]), 1).predict(features)
+print((peak() - before) / X.nbytes)
+"""
+    assert float(run(script).stdout) < 0.6
