@@ -132,7 +132,7 @@ def test_features_are_not_copied(form):
     script = f"""
 import pandas as pd, polars as pl
 def peak():
-    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 X = np.random.default_rng(0).normal(size=(300_000, 60))
 features = {form}
 open("/proc/self/clear_refs", "w").write("5")

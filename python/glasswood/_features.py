@@ -38,7 +38,7 @@ class Features:
         if own_names is not None:
             self._positions = [at for at, name in enumerate(own_names) if name not in exclude]
             own_names = [own_names[at] for at in self._positions]
-        self.shape = (data.shape[0], len(self._positions))
+        self.shape: tuple[int, int] = (data.shape[0], len(self._positions))
         self.names = own_names if names is None else self._checked_names(names, own_names)
         self._categorical = set() if types is None else self._categorical_among(types)
 

@@ -82,7 +82,8 @@ def _distinct_datasets(dtrain: Dataset, evals: list[tuple[Dataset, str]]) -> lis
 
 def _as_text(pairs: list[tuple[str, Any]]) -> list[tuple[str, str]]:
     """XGBoost takes several metrics as a list, or as a repeated key."""
-    texts, metrics = [], []
+    texts: list[tuple[str, str]] = []
+    metrics: list[Any] = []
     for name, value in pairs:
         if value is None:
             continue

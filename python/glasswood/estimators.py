@@ -113,7 +113,7 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
         training, labels = self._dataset(*given)
         classes = self._find_classes(labels)
         training.set_label(labels if classes is None else _labels.encode(labels, classes))
-        evals = []
+        evals: list[tuple[Dataset, str]] = []
         for parts in _eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set):
             data = training
             if any(part is not same for part, same in zip(parts, given, strict=True)):
@@ -176,7 +176,7 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
         self.booster_ = booster
         self.evals_result_ = history
         self.n_features_in_ = booster.num_features()
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if booster.feature_names is not None:
             self.feature_names_in_ = np.array(booster.feature_names, dtype=object)
         if classes is not None:
@@ -220,7 +220,7 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> Floats:
         """Each feature's share of `importance_type`, which is the mean gain unless set."""
         values = np.array(self.get_booster()._forest.importance(self.importance_type or "gain"))
-        return values / (values.sum() or 1.0)
+        return values / (float(values.sum()) or 1.0)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model with its class, labels and parameters, for `glasswood.load`."""
@@ -249,8 +249,8 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
             saved = _wrap(booster, as_classifier=isinstance(self, ClassifierMixin))
         if isinstance(saved, ClassifierMixin) != isinstance(self, ClassifierMixin):
             raise ModelFileError(f"the file holds a {type(saved).__name__}; use glasswood.load")
-        vars(self).clear()
-        vars(self).update(vars(saved))
+        self.__dict__.clear()
+        self.__dict__.update(vars(saved))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

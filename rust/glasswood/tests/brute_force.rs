@@ -200,7 +200,7 @@ proptest! {
         objective in prop::sample::select(OBJECTIVES.to_vec()),
         penalties in prop::array::uniform4(prop::sample::select(vec![0.0, 0.0, 0.3, 2.0])),
         // Not a sum of hessians, where rounding would decide.
-        min_child_weight in prop::sample::select(vec![0.0, 0.3137, 2.7183]),
+        min_child_weight in prop::sample::select(vec![0.0, 0.3137, 2.6457]),
         (max_depth, max_leaves) in (0..5usize, prop::sample::select(vec![0, 0, 1, 2, 6])),
         (is_weighted, is_lossguide) in any::<(bool, bool)>(),
     ) {
