@@ -92,7 +92,7 @@ def test_a_file_that_an_editor_saved(model, tmp_path):
         ("schema/names", ["a"], "1 names for 3 features"),
         ("schema/kinds/1/categorical", ["b", "a"], "out of order"),
         ("boosted_trees/intercepts", [], "0 intercepts"),
-        ("boosted_trees/objective", "rank:magic", "rank:magic"),
+        ("boosted_trees/transform", "magic", "magic"),
         ("boosted_trees/trees/0/left/1", 1, "tree 0: node 1 .* cycle"),
         ("boosted_trees/trees/0/left/1", 2**63, "child out of range"),
         ("boosted_trees/trees/0/left/2", 3, "shares a child"),

@@ -7,6 +7,7 @@ from . import callbacks
 from ._booster import Booster
 from ._core import __version__
 from ._dataset import Dataset
+from ._explanation import Explanation
 from ._loading import load
 from ._training import train
 from .errors import (
@@ -27,6 +28,7 @@ __all__ = [
     "Booster",
     "DataError",
     "Dataset",
+    "Explanation",
     "GlasswoodError",
     "ModelFileError",
     "ParameterError",

@@ -1,19 +1,19 @@
 """A fitted model of boosted trees."""
 
-import operator
+from collections.abc import Iterator
 from os import PathLike
 from typing import Any, Self
 
-from . import _core, _vectors
-from ._dataset import Dataset
-from ._features import collect
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._model import Model, Rounds
 from ._vectors import Floats
 from .errors import GlasswoodError, ParameterError
 
-BASE_MARGIN_COLUMN = "base_margin_column"
 
-
-class Booster:
+class Booster(Model):
     """Boosted trees with the schema of their features, from `train` or `load`.
 
     After early stopping it holds the trees up to its best round and no others.
@@ -37,62 +37,62 @@ class Booster:
             raise GlasswoodError("this Booster holds no model; get one from train or load_model")
         return self._fitted
 
+    @property
+    def _thread_count(self) -> int:
+        return self._threads
+
     def predict(
         self,
         data: Any,
         *,
         output_margin: bool = False,
-        iteration_range: tuple[int, int] | None = None,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        pred_interactions: bool = False,
+        iteration_range: Rounds = None,
         base_margin: Any = None,
         strict_shape: bool = False,
-    ) -> Floats:
+    ) -> NDArray[Any]:
         """Values or probabilities, one per row or per row and class.
 
         Args:
             data: A `Dataset`, or anything that one takes. Columns are matched by name.
             output_margin: Return the sum of the trees, before the objective's transform.
+            pred_leaf: Return the number of the leaf that each row reaches in each tree.
+            pred_contribs: Return Shapley values, (rows, [classes,] features + 1), with the base
+                value last. They add up to the margin.
+            pred_interactions: Return a square of that width for each row and class.
             iteration_range: Use the rounds in [start, end). An end of 0 means the last.
             base_margin: As for `Dataset`. Required if the model was trained with one, unless the
                 data has the column that it came from.
-            strict_shape: Keep the second axis even if it has length 1.
+            strict_shape: Keep the class axis even if it has length 1. Leaves then have the shape
+                (rows, rounds, classes, trees per class and round).
         """
-        output = "margin" if output_margin else "prediction"
-        values = self._predict(data, output, iteration_range, base_margin)
-        return values if strict_shape or values.shape[1] > 1 else values.reshape(-1)
+        if not (pred_leaf or pred_contribs or pred_interactions):
+            output = "margin" if output_margin else "prediction"
+            values = self._predict(data, output, base_margin, iteration_range)
+            return values[:, np.newaxis] if strict_shape and values.ndim == 1 else values
+        if pred_leaf + pred_contribs + pred_interactions > 1:
+            raise ParameterError("choose one of pred_leaf, pred_contribs and pred_interactions")
+        if pred_leaf:
+            leaves = self._leaves(data, iteration_range)
+            per_round = (len(self._forest.intercepts), self._forest.parallel_trees)
+            rounds = leaves.shape[1] // (per_round[0] * per_round[1])
+            return leaves.reshape(len(leaves), rounds, *per_round) if strict_shape else leaves
+        values, squares = self._shapley(data, None, pred_interactions, base_margin, iteration_range)
+        values = values if squares is None else squares
+        return values if strict_shape or values.shape[1] > 1 else values[:, 0]
 
-    def _predict(
-        self, data: Any, output: str, iteration_range: tuple[int, int] | None, base_margin: Any
-    ) -> Floats:
-        forest = self._forest
-        names, margin_column = forest.feature_names, forest.attributes.get(BASE_MARGIN_COLUMN)
-        if isinstance(data, Dataset):
-            margins = data._margins(margin_column)
-            if base_margin is not None:
-                given = _vectors.resolve(data._features._data, base_margin, "base_margin")
-                margins = _vectors.margins(given, data.num_row())
-        else:
-            extra = margin_column if base_margin is None else base_margin
-            needed = names and ([*names, extra] if isinstance(extra, str) else names)
-            data = Dataset(collect(data, needed), base_margin=base_margin)
-            margins = data._margins(margin_column)
-        rounds = self._rounds(iteration_range)
-        return forest.predict(data._features.table(names), output, rounds, margins, self._threads)
-
-    def _rounds(self, iteration_range: tuple[int, int] | None) -> tuple[int, int] | None:
-        if iteration_range is None:
-            return None
-        try:
-            start, end = map(operator.index, iteration_range)
-        except (TypeError, ValueError):
-            start = end = -1
-        if not (0 <= start < 2**63 and 0 <= end < 2**63):
-            raise ParameterError(f"iteration_range must be (start, end), not {iteration_range!r}")
-        return start, end or self._forest.rounds
+    def staged_predict(
+        self, data: Any, *, output_margin: bool = False, base_margin: Any = None
+    ) -> Iterator[Floats]:
+        """What `predict` gives after each round in turn."""
+        return self._stages(data, "margin" if output_margin else "prediction", base_margin)
 
     def get_score(self, *, importance_type: str = "weight") -> dict[str, float]:
         """Importance by weight, gain, cover, total_gain or total_cover, for the features in use."""
         values, splits = map(self._forest.importance, (importance_type, "weight"))
-        names = self.feature_names or [f"f{at}" for at in range(len(values))]
+        names = self._forest.labels
         return {
             name: value for name, value, used in zip(names, values, splits, strict=True) if used
         }

@@ -30,7 +30,7 @@ class Features:
         exclude: Collection[str] = (),
     ) -> None:
         """`data` comes from `collect`. The columns in `exclude` are not features."""
-        self._data = data
+        self.source = data
         self._missing = np.nan if missing is None else float(missing)
         self._tables: dict[tuple[int, ...] | None, _core.Table] = {}
         own_names = column_names(data)
@@ -48,7 +48,7 @@ class Features:
         if wanted is not None and self.names is not None and wanted != self.names:
             names = set(wanted)
             # With one absent, the core suggests a name from among the others.
-            if names.issubset(self.names) and not _is_float_matrix(self._data):
+            if names.issubset(self.names) and not _is_float_matrix(self.source):
                 kept = tuple(at for at, name in enumerate(self.names) if name in names)
         if kept not in self._tables:
             self._tables[kept] = self._convert(range(self.shape[1]) if kept is None else kept)
@@ -56,10 +56,19 @@ class Features:
 
     def column(self, name: str) -> Any:
         """The frame's column of this name, feature or not, if there is one."""
-        return find_column(self._data, name)
+        return find_column(self.source, name)
+
+    def locate(self, wanted: Sequence[str] | None) -> tuple[Any, list[int]]:
+        """The data, and where in it a model that accepted it found its features."""
+        if wanted is None or self.names is None:
+            return self.source, list(self._positions)
+        places = dict(zip(self.names, self._positions, strict=True))
+        # LightGBM's files spell spaces as underscores.
+        places = {name.replace(" ", "_"): at for name, at in places.items()} | places
+        return self.source, [places[name] for name in wanted]
 
     def _convert(self, kept: Sequence[int]) -> _core.Table:
-        data = self._data
+        data = self.source
         names = None if self.names is None else [self.names[at] for at in kept]
         categorical = [place for place, at in enumerate(kept) if at in self._categorical]
         if _is_pandas(data) and len(kept) == data.shape[1] and _has_one_float_type(data):

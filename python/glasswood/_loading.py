@@ -9,7 +9,10 @@ ESTIMATOR = "estimator"
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Reads a model file: an estimator with its labels if one saved it, otherwise a `Booster`."""
+    """Reads a Glasswood model, XGBoost's JSON or UBJSON, or LightGBM's text.
+
+    It returns an estimator, with its labels, if one of Glasswood's saved it; otherwise a `Booster`.
+    """
     booster = Booster(model_file=path)
     if ESTIMATOR not in booster._forest.attributes:
         return booster

@@ -5,8 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from . import _core
-from ._booster import BASE_MARGIN_COLUMN, Booster
+from ._booster import Booster
 from ._dataset import Dataset
+from ._model import BASE_MARGIN_COLUMN
 from ._progress import ProgressBar
 from .callbacks import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .errors import DataTypeError, ParameterError

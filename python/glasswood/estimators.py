@@ -6,7 +6,7 @@ import difflib
 import functools
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -21,6 +21,7 @@ from ._booster import Booster
 from ._dataset import Dataset
 from ._features import collect, without_column
 from ._loading import ESTIMATOR
+from ._model import Model, Rounds
 from ._training import train
 from ._vectors import Floats
 from .callbacks import EvalsLog, TrainingCallback
@@ -41,7 +42,7 @@ _OWN_PARAMETERS = (
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
+class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
     n_estimators: int | None = None
     learning_rate: float | None = None
     max_depth: int | None = None
@@ -183,18 +184,27 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
             self.classes_ = classes
             self.n_classes_ = len(classes)
 
-    def _predict(
-        self, X: Any, output: str, iteration_range: tuple[int, int] | None, base_margin: Any
-    ) -> Floats:
-        threads = max(self.n_jobs or 0, 0)
-        booster = Booster._of(self.get_booster()._forest, threads)
+    @property
+    def _forest(self) -> _core.Forest:
+        return self.get_booster()._forest
+
+    @property
+    def _thread_count(self) -> int:
+        return max(self.n_jobs or 0, 0)
+
+    def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         try:
-            return booster._predict(X, output, iteration_range, base_margin)
-        except SchemaError as error:
+            return super()._predict(X, output, base_margin, rounds)
+        except SchemaError as error:  # scikit-learn's checks look for the class's name.
             raise SchemaError(str(error).replace("the model", type(self).__name__, 1)) from None
 
+    def apply(self, X: Any, *, iteration_range: Rounds = None) -> NDArray[np.int32]:
+        """The number of the leaf that each row reaches in each tree."""
+        return self._leaves(X, iteration_range)
+
     def get_booster(self) -> Booster:
-        check_is_fitted(self)
+        if "booster_" not in self.__dict__:
+            check_is_fitted(self)
         return self.booster_
 
     def evals_result(self) -> EvalsLog:
@@ -214,17 +224,17 @@ class _BoostedTrees(BaseEstimator):  # type: ignore[misc]
     @property
     def intercept_(self) -> Floats:
         """The margin of each output before any tree."""
-        return np.array(self.get_booster()._forest.intercepts)
+        return np.array(self._forest.intercepts)
 
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of `importance_type`, which is the mean gain unless set."""
-        values = np.array(self.get_booster()._forest.importance(self.importance_type or "gain"))
+        values = np.array(self._forest.importance(self.importance_type or "gain"))
         return values / (float(values.sum()) or 1.0)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model with its class, labels and parameters, for `glasswood.load`."""
-        forest = self.get_booster()._forest
+        forest = self._forest
         params = {}
         for name, value in self.get_params(deep=False).items():
             # Callbacks and random generators are code and state, which a model file never holds.
@@ -317,11 +327,15 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):  # type: ignore[misc
         *,
         output_margin: bool = False,
         base_margin: Any = None,
-        iteration_range: tuple[int, int] | None = None,
+        iteration_range: Rounds = None,
     ) -> Floats:
         """One value per row. The arguments are those of `Booster.predict`."""
         output = "margin" if output_margin else "prediction"
-        return self._predict(X, output, iteration_range, base_margin).reshape(-1)
+        return self._predict(X, output, base_margin, iteration_range)
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
+        """What `predict` gives after each round in turn."""
+        return self._stages(X, "prediction", base_margin)
 
 
 class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[misc]
@@ -351,24 +365,42 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[mi
         *,
         output_margin: bool = False,
         base_margin: Any = None,
-        iteration_range: tuple[int, int] | None = None,
+        iteration_range: Rounds = None,
     ) -> NDArray[Any]:
         """The likeliest label of each row, or with `output_margin` the margins."""
         if output_margin:
-            margins = self._predict(X, "margin", iteration_range, base_margin)
-            return margins if margins.shape[1] > 1 else margins.reshape(-1)
-        chances = self.predict_proba(X, base_margin=base_margin, iteration_range=iteration_range)
-        labels: NDArray[Any] = self.classes_[chances.argmax(axis=1)]
-        return labels
+            return self._predict(X, "margin", base_margin, iteration_range)
+        return self._likeliest(self._predict(X, "probability", base_margin, iteration_range))
 
     def predict_proba(
-        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+        self, X: Any, *, base_margin: Any = None, iteration_range: Rounds = None
     ) -> Floats:
         """Each row's probability of each of `classes_`."""
-        chances = self._predict(X, "probability", iteration_range, base_margin)
+        return self._per_class(self._predict(X, "probability", base_margin, iteration_range))
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[NDArray[Any]]:
+        """What `predict` gives after each round in turn."""
+        return map(self._likeliest, self._stages(X, "probability", base_margin))
+
+    def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
+        """What `predict_proba` gives after each round in turn."""
+        return map(self._per_class, self._stages(X, "probability", base_margin))
+
+    def _output_names(self) -> list[Any] | None:
+        return self.classes_.tolist() if super()._output_names() else None
+
+    def _per_class(self, chances: Floats) -> Floats:
         if self.n_classes_ == 1:
             return np.ones((len(chances), 1))
-        return chances if chances.shape[1] > 1 else np.hstack([1 - chances, chances])
+        if chances.ndim == 2:
+            return chances
+        both = np.empty((len(chances), 2))
+        both[:, 0], both[:, 1] = 1 - chances, chances
+        return both
+
+    def _likeliest(self, chances: Floats) -> NDArray[Any]:
+        labels: NDArray[Any] = self.classes_[self._per_class(chances).argmax(axis=1)]
+        return labels
 
 
 class XGBRegressor(BoostedTreesRegressor):
@@ -393,7 +425,8 @@ def _class_count(booster: Booster) -> int:
 def _wrap(booster: Booster, *, as_classifier: bool) -> _BoostedTrees:
     """An estimator around a model from `train`, whose labels are the class numbers."""
     objective = booster._forest.objective
-    if objective.startswith("multi:") or (as_classifier and objective.startswith("binary:")):
+    is_binary = objective == "binary:logistic" and len(booster._forest.intercepts) == 1
+    if objective.startswith("multi:") or (as_classifier and is_binary):
         estimator: _BoostedTrees = BoostedTreesClassifier(objective=objective)
         estimator._adopt(booster, np.arange(_class_count(booster)), {})
     else:

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use glasswood::{Forest, Output, PredictOptions};
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use glasswood::{Category, FeatureKind, Forest, Rule};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::raise;
-use crate::gateway;
-use crate::table::{PyBaseMargin, PyTable};
 
-/// Rows times trees and features. Less is over before Ctrl-C could be missed.
-const MIN_INTERRUPTIBLE_WORK: usize = 5_000_000;
+/// Its tree, output, number and depth; its split, if any; its cover and its value.
+type NodeRow = (usize, usize, u32, usize, Option<SplitRow>, f64, f64);
+/// Its feature, threshold or categories, children (left, right, missing) and gain.
+type SplitRow = (String, Option<f64>, Option<Vec<String>>, [u32; 3], f64);
 
 #[pyclass(frozen, name = "Forest", module = "glasswood._core")]
 pub struct PyForest(pub Arc<Forest>);
@@ -22,8 +22,8 @@ pub struct PyForest(pub Arc<Forest>);
 #[pymethods]
 impl PyForest {
     #[new]
-    fn from_json(py: Python, json: &[u8]) -> PyResult<Self> {
-        Ok(PyForest(py.detach(|| Forest::from_json(json)).map_err(raise)?.into()))
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Ok(PyForest(py.detach(|| Forest::from_bytes(bytes)).map_err(raise)?.into()))
     }
 
     #[staticmethod]
@@ -39,39 +39,56 @@ impl PyForest {
         PyBytes::new(py, &py.detach(|| self.0.to_json()))
     }
 
-    fn predict<'py>(
-        &self,
-        table: &Bound<'py, PyTable>,
-        output: &str,
-        rounds: Option<(usize, usize)>,
-        base_margin: Option<PyBaseMargin>,
-        threads: usize,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (py, model) = (table.py(), &*self.0);
-        let loan = table.get().loan(py)?;
-        let lent = loan.lend()?;
-        let table = lent.table();
-        let options = PredictOptions {
-            output: output.parse().map_err(raise)?,
-            rounds: rounds.map(|(start, end)| start..end),
-            base_margin: base_margin.as_ref().map(PyBaseMargin::lend).transpose()?,
-            threads,
-            ..PredictOptions::default()
-        };
-        let output: Output = options.output;
-        let values =
-            if table.rows() * (model.trees().len() + table.columns()) < MIN_INTERRUPTIBLE_WORK {
-                py.detach(|| model.predict_with(table, &options)).map_err(raise)?
-            } else {
-                let predict = |caller: gateway::Caller| {
-                    model.predict_with(
-                        table,
-                        &PredictOptions { interrupt: caller.interrupt.clone(), ..options },
+    fn dump(&self, py: Python, with_stats: bool) -> Vec<String> {
+        py.detach(|| self.0.dump(with_stats))
+    }
+
+    fn nodes(&self) -> Vec<NodeRow> {
+        let (model, mut rows) = (&self.0, Vec::new());
+        for (at, tree) in model.trees().enumerate() {
+            for (position, (node, depth)) in tree.nodes().iter().zip(tree.depths()).enumerate() {
+                let split = node.split.as_ref().map(|split| {
+                    let threshold =
+                        if let Rule::Threshold(cut) = split.rule { Some(cut) } else { None };
+                    let categories = threshold.is_none().then(|| model.categories_of(split));
+                    let sides = [0, 1, usize::from(!split.missing_goes_left)];
+                    let children = sides.map(|side| tree.number(split.left + side));
+                    (
+                        model.schema().name(split.feature),
+                        threshold,
+                        categories,
+                        children,
+                        split.gain,
                     )
-                };
-                gateway::run(py, |_| Ok(()), predict)?
-            };
-        PyArray1::from_vec(py, values).reshape([table.rows(), model.values_per_row(output)])
+                });
+                rows.push((
+                    at,
+                    model.output_of(at),
+                    tree.number(position),
+                    depth,
+                    split,
+                    node.cover,
+                    node.value,
+                ));
+            }
+        }
+        rows
+    }
+
+    /// A feature's categories, or the name of what it measures.
+    fn kind(&self, py: Python, feature: usize) -> PyResult<Py<PyAny>> {
+        let level = |category: &Category| match category {
+            Category::Integer(value) => value.into_py_any(py),
+            Category::Decimal { decimal } => decimal.parse::<f64>()?.into_py_any(py),
+            Category::Text(text) => text.into_py_any(py),
+        };
+        match self.0.schema().kinds().get(feature) {
+            Some(FeatureKind::Ordered(quantity)) => format!("{quantity:?}").into_py_any(py),
+            kind => match kind.and_then(FeatureKind::categories) {
+                Some(all) => all.iter().map(level).collect::<PyResult<Vec<_>>>()?.into_py_any(py),
+                None => "Number".into_py_any(py),
+            },
+        }
     }
 
     fn importance(&self, kind: &str) -> PyResult<Vec<f64>> {
@@ -98,13 +115,23 @@ impl PyForest {
     }
 
     #[getter]
-    fn objective(&self) -> String {
-        self.0.objective().to_string()
+    fn labels(&self) -> Vec<String> {
+        (0..self.features()).map(|feature| self.0.schema().name(feature)).collect()
+    }
+
+    #[getter]
+    fn objective(&self) -> &str {
+        self.0.objective()
     }
 
     #[getter]
     fn intercepts(&self) -> &[f64] {
         self.0.intercepts()
+    }
+
+    #[getter]
+    fn parallel_trees(&self) -> usize {
+        self.0.parallel_trees()
     }
 
     #[getter]

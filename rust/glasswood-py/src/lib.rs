@@ -3,6 +3,7 @@
 mod errors;
 mod forest;
 mod gateway;
+mod scoring;
 mod table;
 mod train;
 
@@ -15,6 +16,9 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<table::PyColumn>()?;
     module.add_class::<table::PyTable>()?;
     module.add_class::<train::PyParams>()?;
+    module.add_class::<scoring::PyRequest>()?;
+    module.add_function(wrap_pyfunction!(scoring::predict_matrix, module)?)?;
+    module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)?;
     module.add("PARAMETER_NAMES", glasswood::Params::NAMES.to_vec())?;
     module.add("SIMD_LEVEL", glasswood::SimdLevel::default().name())?;

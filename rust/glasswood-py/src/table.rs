@@ -8,7 +8,9 @@ use arrow_array::types::Int32Type;
 use arrow_array::{ArrayReader, ArrayRef, DictionaryArray};
 use arrow_schema::{ArrowError, DataType};
 use glasswood::{BaseMargin, Column, Number, Table};
-use numpy::{Element, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -120,10 +122,27 @@ impl PyTable {
     }
 }
 
-#[derive(FromPyObject)]
-enum Matrix<'py> {
+/// A borrowed float matrix.
+pub enum Matrix<'py> {
     Single(PyReadonlyArray2<'py, f32>),
     Double(PyReadonlyArray2<'py, f64>),
+}
+
+impl<'py> Matrix<'py> {
+    pub fn borrow(array: &Bound<'py, PyAny>) -> Option<Self> {
+        match array.cast::<PyArray2<f32>>() {
+            Ok(single) => single.try_readonly().ok().map(Matrix::Single),
+            Err(_) => array.cast::<PyArray2<f64>>().ok()?.try_readonly().ok().map(Matrix::Double),
+        }
+    }
+
+    /// `None` unless it is aligned and has no negative stride.
+    pub fn view(&self) -> Option<Table<'_>> {
+        match self {
+            Matrix::Single(array) => view(array),
+            Matrix::Double(array) => view(array),
+        }
+    }
 }
 
 /// Keeps a table's memory borrowed.
@@ -147,7 +166,7 @@ impl<'a> Lent<'a> {
 impl PyTable {
     pub fn loan<'py>(&self, py: Python<'py>) -> PyResult<Loan<'_, 'py>> {
         match &self.0 {
-            Source::Matrix(array, _) => Ok(Loan(self, Some(array.extract(py)?))),
+            Source::Matrix(array, _) => Ok(Loan(self, Matrix::borrow(array.bind(py)))),
             Source::Columns(_) => Ok(Loan(self, None)),
         }
     }
@@ -155,43 +174,37 @@ impl PyTable {
 
 impl Loan<'_, '_> {
     pub fn lend(&self) -> PyResult<Lent<'_>> {
-        let (table, description) = match (&self.0.0, &self.1) {
-            (Source::Columns(table), _) => return Ok(Lent::Shared(table)),
-            (Source::Matrix(_, description), Some(Matrix::Single(array))) => {
-                (view(array)?, description)
-            }
-            (Source::Matrix(_, description), Some(Matrix::Double(array))) => {
-                (view(array)?, description)
-            }
-            (Source::Matrix(..), None) => unreachable!("a loan of a matrix holds its borrow"),
+        let description = match &self.0.0 {
+            Source::Columns(table) => return Ok(Lent::Shared(table)),
+            Source::Matrix(_, description) => description,
         };
+        let table = self.1.as_ref().and_then(Matrix::view);
+        let table =
+            table.ok_or_else(|| DataError::new_err("the array's type or layout has changed"))?;
         description.apply(table).map(Lent::Viewed).map_err(raise)
     }
 }
 
-fn view<'a, T: Element + Number>(array: &'a PyReadonlyArray2<T>) -> PyResult<Table<'a>> {
+fn view<'a, T: Element + Number>(array: &'a PyReadonlyArray2<T>) -> Option<Table<'a>> {
     let shape = [array.shape()[0], array.shape()[1]];
     if shape.contains(&0) {
-        return Table::strided::<T>(&[], shape, [0, 0]).map_err(raise);
+        return Table::strided::<T>(&[], shape, [0, 0]).ok();
     }
     let in_elements = |axis: usize| {
         let bytes =
             if shape[axis] == 1 { 0 } else { usize::try_from(array.strides()[axis]).ok()? };
         bytes.is_multiple_of(size_of::<T>()).then(|| bytes / size_of::<T>())
     };
-    let (Some(down), Some(across), true) =
-        (in_elements(0), in_elements(1), array.data().is_aligned())
-    else {
-        return Err(DataError::new_err(
-            "the array must be aligned, with strides that are not negative",
-        ));
-    };
+    let (down, across) = (in_elements(0)?, in_elements(1)?);
+    if !array.data().is_aligned() {
+        return None;
+    }
     let span = (shape[0] - 1) * down + (shape[1] - 1) * across + 1;
     // SAFETY: the pointer is aligned, and with these strides the span from the array's first
     // element to its last lies in one buffer, which the borrow keeps alive. Any bits are a valid
     // float, and the table reads only the array's own elements.
     let values = unsafe { std::slice::from_raw_parts(array.data(), span) };
-    Table::strided(values, shape, [down, across]).map_err(raise)
+    Table::strided(values, shape, [down, across]).ok()
 }
 
 /// A flat array of base margins, or one number for all.

@@ -48,6 +48,7 @@ mod gradients;
 mod binning;
 mod metric;
 mod objective;
+mod transform;
 mod tree;
 
 mod callback;
@@ -57,6 +58,7 @@ mod sampling;
 
 mod grow;
 mod predict;
+mod shap;
 
 mod forest;
 
@@ -70,11 +72,11 @@ pub use data::{
     BaseMargin, Category, Column, Dataset, FeatureKind, Number, Quantity, Schema, Table,
 };
 pub use error::{Error, Result};
-pub use explain::Importance;
-pub use forest::{Forest, Output, PredictOptions};
+pub use explain::{Axis, ExplainOptions, Explanation, Importance, strongest};
+pub use forest::{Forest, Output, PredictOptions, Stages};
 pub use grow::GrowPolicy;
 pub use metric::Metric;
 pub use objective::Objective;
 pub use parallel::Interrupt;
 pub use simd::SimdLevel;
-pub use tree::{Node, Rule, Split, Tree};
+pub use tree::{CategorySet, Node, Rule, Split, Tree};

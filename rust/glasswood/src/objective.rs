@@ -6,10 +6,11 @@ use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use crate::error::{Error, Result};
 use crate::gradients::Packed;
-use crate::math::{exp, ln, max, quick_exp_ratio, sigmoid};
+use crate::math::{ln, max, quick_exp_ratio};
 use crate::names::named_enum;
 use crate::simd::{inlined, padded};
 use crate::sum::{Pair, order_free_sum, weighted_mean};
+use crate::transform::Transform;
 
 named_enum! {
     /// The loss that a fit minimises.
@@ -186,29 +187,12 @@ impl Objective {
         }
     }
 
-    /// Turns margins, `outputs` to a row, into values or probabilities.
-    #[inline(always)]
-    pub(crate) fn transform(self, margins: &mut [f64], outputs: usize) {
+    pub(crate) fn transform(self) -> Transform {
         match self {
-            Objective::SquaredError => {}
-            Objective::Logistic => {
-                for margin in margins {
-                    *margin = sigmoid(*margin);
-                }
-            }
-            Objective::SoftProb | Objective::SoftMax => {
-                for row in margins.chunks_exact_mut(outputs) {
-                    let largest = row.iter().copied().fold(f64::NEG_INFINITY, max);
-                    row.iter_mut().for_each(|margin| *margin -= largest);
-                }
-                for margin in margins.iter_mut() {
-                    *margin = exp(*margin);
-                }
-                for row in margins.chunks_exact_mut(outputs) {
-                    let total: f64 = row.iter().sum();
-                    row.iter_mut().for_each(|odds| *odds /= total);
-                }
-            }
+            Objective::SquaredError => Transform::Identity,
+            Objective::Logistic => Transform::Sigmoid(1.0),
+            Objective::SoftProb => Transform::Softmax,
+            Objective::SoftMax => Transform::Argmax,
         }
     }
 }
@@ -268,9 +252,4 @@ fn load<S: Simd>(simd: S, values: &[f64]) -> [f64x8<S>; 2] {
         }
     };
     [f64x8::from_slice(simd, &values[..8]), f64x8::from_slice(simd, &values[8..])]
-}
-
-/// The position of the first largest value.
-pub(crate) fn likeliest(scores: &[f64]) -> usize {
-    (1..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best })
 }

@@ -3,7 +3,7 @@
 use fearless_simd::{prelude::*, u8x16, u16x8, u64x2};
 
 use crate::binning::{Codes, Window};
-use crate::simd::{inlined, padded};
+use crate::simd::{ByteSet, inlined, padded};
 
 /// Rows that are judged at once.
 const STEP: usize = 16;
@@ -115,8 +115,9 @@ macro_rules! with_judge {
     ($router:expr, $simd:expr, $codes:expr, $run:expr, |$judge:ident| $body:expr) => {
         match $codes {
             Codes::Byte(codes) => {
-                let (set, is_in_order) = (ByteSet::new($simd, $router), $run.is_in_order);
-                let $judge = inlined!(|ids: &Step| set.judge(codes, ids, is_in_order));
+                let (set, is_in_order) = (ByteSet::new($simd, $router.bits()), $run.is_in_order);
+                let $judge =
+                    inlined!(|ids: &Step| judge_bytes($simd, &set, codes, ids, is_in_order));
                 $body
             }
             Codes::Short(codes) => {
@@ -149,11 +150,18 @@ impl Router {
     }
 
     #[inline(always)]
+    pub fn bits(&self) -> &[u8] {
+        &self.bits
+    }
+
+    #[inline(always)]
+    pub fn goes_right(&self, code: u32) -> bool {
+        self.bits[code as usize / 8] >> (code % 8) & 1 == 1
+    }
+
+    #[inline(always)]
     fn judge<Code: Copy + Into<u32>>(&self, codes: &Window<Code>, ids: &Step) -> u16 {
-        judge_each(ids, |id| {
-            let code = codes[id].into() as usize;
-            self.bits[code / 8] >> (code % 8) & 1 == 1
-        })
+        judge_each(ids, |id| self.goes_right(codes[id].into()))
     }
 
     #[inline(always)]
@@ -188,37 +196,26 @@ impl Router {
     }
 }
 
-/// A router for byte codes, held in registers. Thresholds, missing values and categories all
-/// come down to the same two table look-ups.
-struct ByteSet<S: Simd> {
-    low: u8x16<S>,
-    high: u8x16<S>,
-}
-
-impl<S: Simd> ByteSet<S> {
-    #[inline(always)]
-    fn new(simd: S, router: &Router) -> Self {
-        let (low, high) = (&router.bits[..16], &router.bits[16..32]);
-        ByteSet { low: u8x16::from_slice(simd, low), high: u8x16::from_slice(simd, high) }
-    }
-
-    #[inline(always)]
-    fn judge(&self, codes: &Window<u8>, ids: &Step, is_in_order: bool) -> u16 {
-        let simd = self.low.token();
-        let codes = if is_in_order {
-            u8x16::from_slice(simd, &codes[ids[0].into()..][..STEP])
+/// Thresholds, missing values and categories all come down to the same set of bytes.
+#[inline(always)]
+fn judge_bytes<S: Simd>(
+    simd: S,
+    set: &ByteSet<S>,
+    codes: &Window<u8>,
+    ids: &Step,
+    is_in_order: bool,
+) -> u16 {
+    let codes = if is_in_order {
+        u8x16::from_slice(simd, &codes[ids[0].into()..][..STEP])
+    } else {
+        // Two halves, each a chain of insertions half as long.
+        let code = inlined!(|lane: usize, first: usize| if lane < 8 {
+            codes[usize::from(ids[first + lane])]
         } else {
-            // Two halves, each a chain of insertions half as long.
-            let half = inlined!(|ids: &[u16]| u8x16::from_fn(
-                simd,
-                inlined!(|lane| if lane < 8 { codes[usize::from(ids[lane])] } else { 0 })
-            )
-            .bitcast::<u64x2<S>>());
-            half(&ids[..8]).zip_low(half(&ids[8..])).bitcast()
-        };
-        let powers = u8x16::from_fn(simd, |lane| 1 << (lane % 8));
-        let (byte, bit) =
-            (self.low.concat_swizzle_dyn(self.high, codes >> 3), powers.swizzle_dyn(codes & 7));
-        (byte & bit).simd_eq(bit).to_bitmask() as u16
-    }
+            0
+        });
+        let half = inlined!(|first| u8x16::from_fn(simd, inlined!(|lane| code(lane, first))));
+        half(0).bitcast::<u64x2<S>>().zip_low(half(8).bitcast::<u64x2<S>>()).bitcast()
+    };
+    set.contains(codes).to_bitmask() as u16
 }

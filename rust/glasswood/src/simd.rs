@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::{Level, prelude::*, u8x16};
+use fearless_simd::{Level, mask8x16, prelude::*, u8x16};
 
 /// An instruction set that this CPU supports. All levels give the same bits.
 #[derive(Clone, Copy, Debug)]
@@ -103,4 +103,27 @@ pub(crate) fn transpose<S: Simd>(square: [u8x16<S>; 16]) -> [u8x16<S>; 16] {
         shuffled
     }
     shuffle(shuffle(shuffle(shuffle(square))))
+}
+
+/// A set of bytes, held in registers.
+pub(crate) struct ByteSet<S: Simd> {
+    low: u8x16<S>,
+    high: u8x16<S>,
+}
+
+impl<S: Simd> ByteSet<S> {
+    /// From a bit for each byte value.
+    #[inline(always)]
+    pub fn new(simd: S, bits: &[u8]) -> Self {
+        ByteSet {
+            low: u8x16::from_slice(simd, &bits[..16]),
+            high: u8x16::from_slice(simd, &bits[16..32]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, bytes: u8x16<S>) -> mask8x16<S> {
+        let bit = u8x16::from_fn(self.low.token(), |lane| 1 << (lane % 8)).swizzle_dyn(bytes & 7);
+        (self.low.concat_swizzle_dyn(self.high, bytes >> 3) & bit).simd_eq(bit)
+    }
 }

@@ -4,13 +4,65 @@ use std::sync::Arc;
 
 use crate::data::Schema;
 
+/// Ascending positions in a feature's list of categories. Clones share their memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CategorySet {
+    members: Arc<[u32]>,
+    /// A bit for each position up to the last member, unless those are too many.
+    bits: Option<Arc<[u64]>>,
+}
+
+impl CategorySet {
+    #[inline(always)]
+    fn has(&self, code: u32) -> bool {
+        match &self.bits {
+            Some(bits) => bits[(code as usize / 64).min(bits.len() - 1)] >> (code % 64) & 1 == 1,
+            None => self.members.binary_search(&code).is_ok(),
+        }
+    }
+}
+
+impl FromIterator<u32> for CategorySet {
+    fn from_iter<I: IntoIterator<Item = u32>>(codes: I) -> Self {
+        let mut members = Vec::from_iter(codes);
+        members.sort_unstable();
+        members.dedup();
+        // A last word of zeros stands for all higher positions.
+        let words = members.last().map_or(1, |&last| last as usize / 64 + 2);
+        let bits = (words <= 8 + 2 * members.len()).then(|| {
+            let mut bits = vec![0; words];
+            members.iter().for_each(|&code| bits[code as usize / 64] |= 1 << (code % 64));
+            bits.into()
+        });
+        CategorySet { members: members.into(), bits }
+    }
+}
+
+impl std::ops::Deref for CategorySet {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.members
+    }
+}
+
 /// Which present values go to the right child.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rule {
     /// Values at or above the threshold.
     Threshold(f64),
-    /// These categories: ascending positions in the feature's list in the schema.
-    Categories(Arc<[u32]>),
+    /// These categories.
+    Categories(CategorySet),
+}
+
+impl Rule {
+    /// Empty for a threshold.
+    pub(crate) fn categories(&self) -> &[u32] {
+        match self {
+            Rule::Threshold(_) => &[],
+            Rule::Categories(set) => set,
+        }
+    }
 }
 
 /// How an inner node divides its rows.
@@ -29,15 +81,14 @@ pub struct Split {
 }
 
 impl Split {
-    /// The child that takes a value, a category's position or NaN.
-    #[inline]
-    pub(crate) fn child(&self, value: f64) -> usize {
-        let goes_right = match &self.rule {
-            _ if value.is_nan() => !self.missing_goes_left,
+    /// `value` is a number, a category's position or NaN.
+    #[inline(always)]
+    pub(crate) fn goes_right(&self, value: f64) -> bool {
+        let if_present = match &self.rule {
             Rule::Threshold(threshold) => value >= *threshold,
-            Rule::Categories(set) => set.binary_search(&(value as u32)).is_ok(),
+            Rule::Categories(set) => set.has(value as u32),
         };
-        self.left + usize::from(goes_right)
+        std::hint::select_unpredictable(value.is_nan(), !self.missing_goes_left, if_present)
     }
 }
 
@@ -56,6 +107,8 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tree {
     pub(crate) nodes: Vec<Node>,
+    /// What the maker of an imported model calls each node. Empty if that is its position.
+    pub(crate) numbers: Vec<u32>,
 }
 
 impl Tree {
@@ -64,16 +117,46 @@ impl Tree {
         &self.nodes
     }
 
+    /// The number that a node has in leaf predictions and in dumps: its position, or in an imported
+    /// model the number that its maker gives it.
+    pub fn number(&self, node: usize) -> u32 {
+        self.numbers.get(node).copied().unwrap_or(node as u32)
+    }
+
+    /// How many splits lie above each node.
+    pub fn depths(&self) -> Vec<usize> {
+        let mut depths = vec![0; self.nodes.len()];
+        for (at, node) in self.nodes.iter().enumerate() {
+            if let Some(split) = &node.split {
+                let below = depths[at] + 1;
+                depths[split.left..split.left + 2].fill(below);
+            }
+        }
+        depths
+    }
+
     /// Makes a tree of nodes from a file, or says why they are none.
-    pub(crate) fn checked(nodes: Vec<Node>, schema: &Schema) -> Result<Tree, String> {
+    pub(crate) fn checked(
+        nodes: Vec<Node>,
+        numbers: Vec<u32>,
+        schema: &Schema,
+    ) -> Result<Tree, String> {
+        if !numbers.is_empty() && numbers.len() != nodes.len() {
+            return Err("its lists differ in length".to_owned());
+        }
         let mut has_parent = vec![false; nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
             let fault = |what: &str| Err(format!("node {at} {what}"));
             if at > 0 && !has_parent[at] {
                 return fault("has no parent");
             }
-            if node.cover < 0.0 {
-                return fault("has a negative cover");
+            let gain = node.split.as_ref().map_or(0.0, |split| split.gain);
+            if !(node.cover >= 0.0
+                && node.cover.is_finite()
+                && node.value.is_finite()
+                && gain.is_finite())
+            {
+                return fault("has a negative cover, or a number that is not finite");
             }
             let Some(split) = &node.split else { continue };
             if split.left <= at {
@@ -87,17 +170,20 @@ impl Tree {
             let Some(kind) = schema.kinds().get(split.feature) else {
                 return fault("has a feature out of range");
             };
-            match (&split.rule, kind.categories()) {
-                (Rule::Threshold(_), None) => {}
-                (Rule::Categories(set), Some(all)) => {
-                    let is_in_range = set.last().is_none_or(|&last| (last as usize) < all.len());
-                    if !is_in_range || !set.is_sorted_by(|a, b| a < b) {
-                        return fault("has categories out of range or out of order");
+            match (&split.rule, kind.category_count()) {
+                (Rule::Threshold(threshold), None) if !threshold.is_nan() => {}
+                (Rule::Categories(set), Some(count)) => {
+                    if set.last().is_some_and(|&last| last as usize >= count) {
+                        return fault("has categories out of range");
                     }
                 }
                 _ => return fault("has a rule that does not suit its feature's type"),
             }
         }
-        if nodes.is_empty() { Err("it has no nodes".to_owned()) } else { Ok(Tree { nodes }) }
+        if nodes.is_empty() {
+            Err("it has no nodes".to_owned())
+        } else {
+            Ok(Tree { nodes, numbers })
+        }
     }
 }

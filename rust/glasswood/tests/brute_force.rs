@@ -154,8 +154,8 @@ fn audit(params: &Params, data: &Data, is_weighted: bool) -> Forest {
     assert_eq!(model.trees().len(), params.n_estimators * outputs);
     for (at, tree) in model.trees().enumerate() {
         let rounds = Some(0..at / outputs);
-        let options = PredictOptions { output: Output::Margin, rounds, ..Default::default() };
-        let margins = model.predict_with(&table, &options).unwrap();
+        let options = PredictOptions { rounds, ..Default::default() };
+        let margins = model.predict_with(&table, Output::Margin, &options).unwrap();
         let weighted = |(row, margins): (usize, &[f64])| {
             let Sums(g, h) = derivatives(params.objective, margins, at % outputs, data.labels[row]);
             Sums(g * weight(row), h * weight(row))

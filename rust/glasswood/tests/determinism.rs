@@ -20,7 +20,7 @@ fn outcome(params: &Params, data: &Data, simd: SimdLevel) -> (Vec<u8>, Vec<Curve
     let trainer = Trainer::new(params.clone()).simd(simd).eval("plain", &plain);
     let Fit { model, history, .. } = trainer.eval("weighted", &weighted).fit(training).unwrap();
     let options = PredictOptions { simd, threads: params.nthread as usize, ..Default::default() };
-    (model.to_json(), history, model.predict_with(&table, &options).unwrap())
+    (model.to_json(), history, model.predict_with(&table, Output::Prediction, &options).unwrap())
 }
 
 #[test]

@@ -57,8 +57,11 @@ fn an_interrupt_ends_a_fit_and_a_prediction() {
         Trainer::new(Params::default().n_estimators(usize::MAX)).interrupt(interrupt.clone());
     assert!(matches!(endless.callback(raise).fit(&data), Err(Error::Interrupted)));
     let model = Trainer::new(Params::default()).fit(&data).unwrap().model;
-    let options = PredictOptions { interrupt, ..Default::default() };
-    assert!(matches!(model.predict_with(&table, &options), Err(Error::Interrupted)));
+    let options = PredictOptions { interrupt: Some(interrupt), ..Default::default() };
+    assert!(matches!(
+        model.predict_with(&table, Output::Margin, &options),
+        Err(Error::Interrupted)
+    ));
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn a_tree_may_be_deeper_than_any_stack_allows_recursion() {
         .learning_rate(1.0)
         .reg_lambda(0.0);
     let model = Trainer::new(params).fit(&Dataset::new(&table, &y).unwrap()).unwrap().model;
-    assert_eq!(Forest::from_json(&model.to_json()).unwrap().predict(&table).unwrap(), y);
+    assert_eq!(Forest::from_bytes(&model.to_json()).unwrap().predict(&table).unwrap(), y);
 }
 
 #[test]
@@ -90,7 +93,7 @@ fn errors_are_typed() {
     let model = fit(Params::default()).unwrap().model;
     assert!(matches!(model.predict(&Table::row_major(&X, 2).unwrap()), Err(Error::Schema(_))));
     assert!(matches!(Forest::load("no/such/model.json"), Err(Error::Io { .. })));
-    assert!(matches!(Forest::from_json(b"[]"), Err(Error::ModelFile(_))));
+    assert!(matches!(Forest::from_bytes(b"[]"), Err(Error::ModelFile(_))));
 }
 
 #[cfg(feature = "arrow")]

@@ -1,5 +1,9 @@
 //! How one feature's values map to bins.
 
+use crate::simd::padded;
+
+const MAX_COUNTED_CUTS: usize = 32;
+
 /// Bins are numbered from 0, and the number after the last stands for a missing value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Bins {
@@ -62,6 +66,21 @@ impl Bins {
             Bins::Categories(_) => {
                 for (bin, &code) in out.iter_mut().zip(values) {
                     *bin = if code.is_nan() { missing } else { code as u32 };
+                }
+            }
+            // Comparing with every cut runs in vector lanes, which a search cannot.
+            Bins::Cuts(cuts) if cuts.len() <= MAX_COUNTED_CUTS => {
+                for (bins, values) in out.chunks_mut(32).zip(values.chunks(32)) {
+                    let mut ranks = [0u64; 32];
+                    let group: [f64; 32] = values.try_into().unwrap_or_else(|_| padded(values));
+                    for cut in cuts {
+                        for (rank, value) in ranks.iter_mut().zip(&group) {
+                            *rank += u64::from(cut <= value);
+                        }
+                    }
+                    for ((bin, rank), value) in bins.iter_mut().zip(ranks).zip(group) {
+                        *bin = if value.is_nan() { missing } else { rank as u32 };
+                    }
                 }
             }
             Bins::Cuts(cuts) => {

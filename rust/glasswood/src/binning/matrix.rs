@@ -10,6 +10,7 @@ use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::memory::zeros;
 use crate::parallel::Runtime;
+use crate::simd::vectorized;
 
 /// A shard's margins and gradients stay in the second-level cache while they are updated.
 const MAX_SHARD_ROWS: usize = 1 << 15;
@@ -107,7 +108,7 @@ impl BinnedMatrix {
                     let (values, codes) = (&mut values[..block.len()], &mut codes[..block.len()]);
                     for feature in group.clone() {
                         features.read(feature, rows.start + block.start, values);
-                        bins[feature].0.assign(values, codes);
+                        vectorized!(runtime.simd, _ => bins[feature].0.assign(values, codes));
                         let at = |column: usize| column * stride + block.start..;
                         match storage[feature].0 {
                             Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),

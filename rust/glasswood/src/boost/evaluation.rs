@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::Params;
 use crate::binning::{BinnedMatrix, Bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features};
@@ -9,7 +10,6 @@ use crate::error::Result;
 use crate::forest::Forest;
 use crate::grow::GrownTree;
 use crate::memory::zeros;
-use crate::metric::Metric;
 use crate::parallel::Runtime;
 use crate::rows::Run;
 use crate::simd::vectorized;
@@ -38,12 +38,12 @@ impl<'a> Evaluation<'a> {
         data: &'a Dataset<'a>,
         training: &Dataset,
         model: &Forest,
-        (bins, metrics): (&[Bins], &[Metric]),
+        (bins, params): (&[Bins], &Params),
         runtime: &Runtime,
     ) -> Result<Self> {
         let (rows, outputs) = (data.labels.len(), model.outputs());
-        model.objective.check_labels(data.labels, outputs)?;
-        metrics.iter().try_for_each(|metric| metric.check_labels(data.labels, outputs))?;
+        params.objective.check_labels(data.labels, outputs)?;
+        params.metrics().iter().try_for_each(|metric| metric.check_labels(data.labels, outputs))?;
         model.check_base_margin(data.base_margin, rows)?;
         let is_training = std::ptr::addr_eq(data, training);
         let own = if is_training {
@@ -90,7 +90,7 @@ impl<'a> Evaluation<'a> {
                     row[output] = sum + intercept;
                 }
             }
-            vectorized!(simd, _ => model.objective.transform(out, outputs));
+            vectorized!(simd, _ => model.transform.apply(out, outputs));
         });
         curves.iter_mut().try_for_each(|Curve { metric, scores, .. }| {
             scores.push(metric.evaluate(

@@ -97,7 +97,7 @@ impl<'a> Trainer<'a> {
         let (bins, matrix) = bin(params, data, &model.schema, runtime)?;
         let (settings, metrics) = (params.tree_settings(), params.metrics());
         let evaluation = |(name, eval): &(String, &'a Dataset<'a>)| {
-            Evaluation::new(eval, data, &model, (&bins, &metrics), runtime)
+            Evaluation::new(eval, data, &model, (&bins, params), runtime)
                 .map_err(|error| in_eval(name, error))
         };
         let mut evaluations: Vec<_> = self.evals.iter().map(evaluation).collect::<Result<_>>()?;
@@ -120,7 +120,7 @@ impl<'a> Trainer<'a> {
                 if params.verbosity >= 3 {
                     eprintln!("round {round}: a tree of {} nodes", tree.nodes.len());
                 }
-                Arc::make_mut(&mut model).trees.push(Arc::new(tree));
+                Arc::make_mut(&mut model).push(tree);
             }
             let progress = Progress { round, history: &history, model: &model };
             let mut stop =
@@ -134,9 +134,8 @@ impl<'a> Trainer<'a> {
         }
 
         let mut model = Arc::unwrap_or_clone(model);
-        model.best_round = watch.and_then(|watch| watch.best);
-        if let Some(best) = model.best_round {
-            model.trees.truncate((best.iteration + 1) * model.outputs());
+        if let Some(best) = watch.and_then(|watch| watch.best) {
+            model.keep_best(best);
         }
         Ok(Fit { model, history })
     }
@@ -198,15 +197,9 @@ fn model_without_trees(params: &Params, data: &Dataset, weights: Option<&[f64]>)
             return Err(Error::Parameter(message.to_owned()));
         }
     };
-    Ok(Forest {
-        schema: Arc::new(schema),
-        objective,
-        intercepts,
-        needs_base_margin: data.base_margin.is_some(),
-        trees: Vec::new(),
-        best_round: None,
-        attributes: Default::default(),
-    })
+    let mut model = Forest::new(schema, objective.to_string(), objective.transform(), intercepts);
+    model.needs_base_margin = data.base_margin.is_some();
+    Ok(model)
 }
 
 fn bin(

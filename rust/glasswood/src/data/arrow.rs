@@ -83,13 +83,7 @@ fn categories(values: &ArrayRef) -> Option<Vec<Option<Category>>> {
         return Some(integers.iter().map(|value| value.map(Category::Integer)).collect());
     }
     if let Some(integers) = values.as_primitive_opt::<UInt64Type>() {
-        let category = |value: u64| {
-            i64::try_from(value).map_or_else(
-                |_| Category::Decimal { decimal: value.to_string() },
-                Category::Integer,
-            )
-        };
-        return Some(integers.iter().map(|value| value.map(category)).collect());
+        return Some(integers.iter().map(|value| value.map(Category::from)).collect());
     }
     let mut numbers = vec![0.0; values.len()];
     ordered(values)?.1(0, &mut numbers);

@@ -77,6 +77,22 @@ impl Category {
     }
 }
 
+impl From<u64> for Category {
+    fn from(value: u64) -> Self {
+        i64::try_from(value)
+            .map_or_else(|_| Category::Decimal { decimal: value.to_string() }, Category::Integer)
+    }
+}
+
+impl std::fmt::Display for Category {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Category::Integer(value) => value.fmt(formatter),
+            Category::Decimal { decimal: text } | Category::Text(text) => text.fmt(formatter),
+        }
+    }
+}
+
 /// Fills a buffer with the values from a given row on. Missing values are NaN.
 pub(super) type Reader<'a> = Box<dyn Fn(usize, &mut [f64]) + Send + Sync + 'a>;
 

@@ -1,7 +1,7 @@
 //! A table read through a model's schema: columns by name, categories by value.
 
 use super::column::{Category, Content, Quantity};
-use super::schema::{FeatureKind, Schema};
+use super::schema::{Convention, FeatureKind, Schema};
 use super::table::{Table, blank_out, positions_by_name};
 use crate::error::{Error, Result, ensure, suggestion};
 
@@ -13,7 +13,9 @@ enum Conversion<'a> {
     Recode(Vec<f64>),
     /// Each number is a category, to be found among these.
     LookUp(&'a [Category]),
-    AllMissing,
+    /// Each number is cut to a code, or to this count if it is out of range.
+    Truncate(f64),
+    Constant(f64),
 }
 
 /// Yields every feature as floats: ordered values as they are, categories as their position in the
@@ -21,11 +23,18 @@ enum Conversion<'a> {
 pub(crate) struct Features<'a> {
     table: &'a Table<'a>,
     schema: &'a Schema,
+    /// Each feature's column. Empty if all are the numbers of a matrix, in its order, which spares a
+    /// single row most of this work.
     sources: Vec<(usize, Conversion<'a>)>,
 }
 
 impl<'a> Features<'a> {
     pub fn new(table: &'a Table<'a>, schema: &'a Schema) -> Result<Self> {
+        let is_number = |kind: &FeatureKind| matches!(kind, FeatureKind::Ordered(Quantity::Number));
+        let is_in_order = table.columns() == schema.kinds.len() && table.names().is_none();
+        if table.is_dense() && is_in_order && schema.kinds.iter().all(is_number) {
+            return Ok(Features { table, schema, sources: Vec::new() });
+        }
         let source = |(feature, column)| Ok((column, conversion(table, column, schema, feature)?));
         let sources = find_columns(table, schema)?.into_iter().enumerate().map(source);
         Ok(Features { table, schema, sources: sources.collect::<Result<_>>()? })
@@ -41,12 +50,27 @@ impl<'a> Features<'a> {
 
     /// Fills `out` with a feature's values from row `start` on.
     pub fn read(&self, feature: usize, start: usize, out: &mut [f64]) {
-        let (column, conversion) = &self.sources[feature];
-        self.table.read(*column, start, out);
+        let (column, conversion) = self
+            .sources
+            .get(feature)
+            .map_or((feature, &Conversion::Number), |(at, how)| (*at, how));
+        self.table.read(column, start, out);
         match conversion {
             Conversion::Unchanged => {}
-            Conversion::Number => blank_out(self.schema.missing, out),
-            Conversion::AllMissing => out.fill(f64::NAN),
+            Conversion::Number => self.convert_numbers(out),
+            Conversion::Constant(value) => out.fill(*value),
+            Conversion::Truncate(count) => {
+                let lowest = if self.schema.convention == Convention::Lightgbm {
+                    (-1f64).next_up()
+                } else {
+                    0.0
+                };
+                self.follow_convention(out);
+                for value in out.iter_mut().filter(|value| !value.is_nan()) {
+                    *value =
+                        if (lowest..*count).contains(value) { value.trunc().abs() } else { *count };
+                }
+            }
             Conversion::Recode(codes) => {
                 for value in out {
                     let position = if *value >= 0.0 { *value as u32 } else { u32::MAX };
@@ -57,6 +81,45 @@ impl<'a> Features<'a> {
                 for value in out {
                     *value = code_of(categories, Category::from_number(*value).as_ref());
                 }
+            }
+        }
+    }
+
+    /// Fills `out` with all features of one row.
+    pub fn read_row(&self, row: usize, out: &mut [f64]) {
+        if self.sources.is_empty() && !out.is_empty() {
+            self.table.read_row(row, out);
+            return self.convert_numbers(out);
+        }
+        out.chunks_mut(1).enumerate().for_each(|(feature, value)| self.read(feature, row, value));
+    }
+
+    /// Gives a feature the same value in every row.
+    pub fn fix(&mut self, feature: usize, value: f64) {
+        if self.sources.is_empty() {
+            self.sources =
+                (0..self.schema.kinds.len()).map(|at| (at, Conversion::Number)).collect();
+        }
+        let mut value = [value];
+        if self.schema.kinds[feature] == FeatureKind::Ordered(Quantity::Number) {
+            self.convert_numbers(&mut value);
+        }
+        self.sources[feature].1 = Conversion::Constant(value[0]);
+    }
+
+    fn convert_numbers(&self, values: &mut [f64]) {
+        self.follow_convention(values);
+        blank_out(self.schema.missing, values);
+    }
+
+    fn follow_convention(&self, values: &mut [f64]) {
+        match self.schema.convention {
+            Convention::Glasswood => {}
+            Convention::Xgboost => values.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
+            Convention::Lightgbm => {
+                values
+                    .iter_mut()
+                    .for_each(|x| *x = if x.abs() <= f64::from(1e-35f32) { 0.0 } else { *x });
             }
         }
     }
@@ -72,7 +135,10 @@ fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>> {
     let (given, expected) = (table.columns(), schema.kinds.len());
     match (table.names(), schema.names()) {
         (Some(columns), Some(features)) if columns != features => {
-            let positions = positions_by_name(columns)?;
+            let is_lightgbm = schema.convention == Convention::Lightgbm;
+            let respelt = is_lightgbm
+                .then(|| Vec::from_iter(columns.iter().map(|name| name.replace(' ', "_"))));
+            let positions = positions_by_name(respelt.as_deref().unwrap_or(columns))?;
             let find = |name: &String| {
                 positions.get(name.as_str()).copied().ok_or_else(|| {
                     let unclaimed = columns.iter().filter(|column| !features.contains(column));
@@ -102,11 +168,12 @@ fn conversion<'a>(
     use {Content::Levels, FeatureKind::*, Quantity::*};
     let (kind, content) = (&schema.kinds[feature], table.content(column));
     Ok(match (kind, content) {
-        (Empty, _) => Conversion::AllMissing,
+        (Empty, _) => Conversion::Constant(f64::NAN),
         (Ordered(Number), Content::Ordered(Number)) => Conversion::Number,
         (Ordered(Date | Datetime), Content::Ordered(Date | Datetime))
         | (Ordered(Duration), Content::Ordered(Duration))
         | (Ordered(Time), Content::Ordered(Time)) => Conversion::Unchanged,
+        (Truncated(count), Content::Ordered(Number)) => Conversion::Truncate(f64::from(*count)),
         (Coded(categories), Content::Ordered(_)) => Conversion::LookUp(categories),
         (Categorical(categories) | Coded(categories), Levels(levels))
             if describe_categories(levels.iter().flatten())
@@ -116,7 +183,7 @@ fn conversion<'a>(
             Conversion::Recode(codes.collect())
         }
         // Readers guess the type of a column of nulls, so it tells nothing.
-        _ if table.is_all_missing(column) => Conversion::AllMissing,
+        _ if table.is_all_missing(column) => Conversion::Constant(f64::NAN),
         _ => {
             let given = match content {
                 Content::Ordered(quantity) => describe(*quantity),
@@ -124,6 +191,7 @@ fn conversion<'a>(
             };
             let trained = match kind {
                 Ordered(quantity) => describe(*quantity),
+                Truncated(_) => "codes as numbers (the file does not name the categories)",
                 _ => describe_categories(kind.categories().into_iter().flatten()),
             };
             return Err(Error::Schema(format!(

@@ -11,6 +11,7 @@ mod table;
 pub use column::{Category, Column, Number, Quantity};
 pub use dataset::{BaseMargin, Dataset};
 pub(crate) use features::Features;
+pub(crate) use schema::Convention;
 pub use schema::{FeatureKind, Schema};
 pub use table::Table;
 

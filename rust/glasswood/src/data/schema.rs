@@ -19,6 +19,9 @@ pub enum FeatureKind {
     Categorical(Vec<Category>),
     /// Like `Categorical`, for a column of plain numbers that was declared to hold categories.
     Coded(Vec<Category>),
+    /// Numbers that an imported model cuts to whole codes. A code below this count is its own
+    /// position; all other numbers share the position after those.
+    Truncated(u32),
     /// A column with no values in training. It is never read.
     Empty,
 }
@@ -30,9 +33,28 @@ impl FeatureKind {
             FeatureKind::Categorical(categories) | FeatureKind::Coded(categories) => {
                 Some(categories)
             }
-            FeatureKind::Ordered(_) | FeatureKind::Empty => None,
+            _ => None,
         }
     }
+
+    /// How many positions its categories have, if it is split by sets.
+    pub fn category_count(&self) -> Option<usize> {
+        match self {
+            FeatureKind::Truncated(count) => Some(*count as usize + 1),
+            _ => self.categories().map(<[Category]>::len),
+        }
+    }
+}
+
+/// Whose way of reading numbers a model keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Convention {
+    Glasswood,
+    /// Rounded to float32.
+    Xgboost,
+    /// Zero if within 1e-35 of it. Spaces in names are underscores.
+    Lightgbm,
 }
 
 /// The names and types of a model's features.
@@ -41,6 +63,7 @@ pub struct Schema {
     pub(crate) names: Option<Vec<String>>,
     pub(crate) kinds: Vec<FeatureKind>,
     pub(crate) missing: Option<f64>,
+    pub(crate) convention: Convention,
 }
 
 impl Schema {
@@ -54,6 +77,11 @@ impl Schema {
         &self.kinds
     }
 
+    /// A feature's name, or `f0`, `f1` and so on if there are none.
+    pub fn name(&self, feature: usize) -> String {
+        self.names.as_ref().map_or_else(|| format!("f{feature}"), |names| names[feature].clone())
+    }
+
     /// Reads the schema off training data. Rows of weight zero contribute no categories.
     pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Schema {
         let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
@@ -62,6 +90,7 @@ impl Schema {
             names: table.names().map(<[String]>::to_vec),
             kinds: kinds.collect(),
             missing: table.missing(),
+            convention: Convention::Glasswood,
         }
     }
 

@@ -6,11 +6,12 @@ use super::column::{Category, Column, Content, Number, Quantity};
 use super::{READ_ROWS, blocks};
 use crate::error::{Result, ensure};
 
-/// Fills a buffer with one column's values from a given row on.
+/// Fills a buffer with the values from a given position on, at a given distance from each other.
 type DenseReader<'a> = Box<dyn Fn(usize, usize, &mut [f64]) + Send + Sync + 'a>;
 
 enum Source<'a> {
-    Dense(DenseReader<'a>),
+    /// With the strides down and across.
+    Dense(DenseReader<'a>, [usize; 2]),
     Columns(Vec<Column<'a>>),
 }
 
@@ -66,17 +67,17 @@ impl<'a> Table<'a> {
             "shape {shape:?} with strides {strides:?} reaches past {} values",
             values.len()
         );
-        let reader = move |column: usize, start: usize, out: &mut [f64]| {
-            let values = &values[start * strides[0] + column * strides[1]..];
-            if strides[0] == 1 {
+        let reader = move |start: usize, stride: usize, out: &mut [f64]| {
+            let values = &values[start..];
+            if stride == 1 {
                 out.iter_mut().zip(values).for_each(|(slot, value)| *slot = value.to_f64());
             } else {
-                for (row, slot) in out.iter_mut().enumerate() {
-                    *slot = values[row * strides[0]].to_f64();
+                for (at, slot) in out.iter_mut().enumerate() {
+                    *slot = values[at * stride].to_f64();
                 }
             }
         };
-        Ok(Self::new(Source::Dense(Box::new(reader)), shape[0], shape[1]))
+        Ok(Self::new(Source::Dense(Box::new(reader), strides), shape[0], shape[1]))
     }
 
     /// Named columns of one length.
@@ -151,7 +152,7 @@ impl<'a> Table<'a> {
 
     pub(super) fn content(&self, column: usize) -> &Content {
         match &self.source {
-            Source::Dense(_) => &Content::Ordered(Quantity::Number),
+            Source::Dense(..) => &Content::Ordered(Quantity::Number),
             Source::Columns(columns) => &columns[column].content,
         }
     }
@@ -159,12 +160,27 @@ impl<'a> Table<'a> {
     /// Reads numbers, or positions in the column's levels, from row `start` on.
     pub(super) fn read(&self, column: usize, start: usize, out: &mut [f64]) {
         match &self.source {
-            Source::Dense(reader) => reader(column, start, out),
+            Source::Dense(reader, [down, across]) => {
+                reader(start * down + column * across, *down, out)
+            }
             Source::Columns(columns) => (columns[column].reader)(start, out),
         }
         if let Content::Ordered(Quantity::Number) = self.content(column) {
             blank_out(self.missing, out);
         }
+    }
+
+    pub(super) fn is_dense(&self) -> bool {
+        matches!(self.source, Source::Dense(..))
+    }
+
+    /// Reads all columns of one row.
+    pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
+        if let Source::Dense(reader, [down, across]) = &self.source {
+            reader(row * down, *across, out);
+            return blank_out(self.missing, out);
+        }
+        out.chunks_mut(1).enumerate().for_each(|(column, value)| self.read(column, row, value));
     }
 
     /// Whether `accept` holds for any row, given with what [`Self::read`] yields for it.

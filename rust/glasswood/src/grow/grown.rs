@@ -70,17 +70,13 @@ impl GrownTree {
             });
             nodes.push(Node { value: *value, cover: total.hessian, split });
         }
-        Tree { nodes }
+        Tree { nodes, numbers: Vec::new() }
     }
 }
 
 fn rule(rule: &BinRule, bins: &Bins) -> Rule {
     match (rule, bins) {
-        (BinRule::Among(set), _) => {
-            let mut set = set.clone();
-            set.sort_unstable();
-            Rule::Categories(set.into())
-        }
+        (BinRule::Among(set), _) => Rule::Categories(set.iter().copied().collect()),
         (&BinRule::From(bin), Bins::Cuts(cuts)) if bin > 0 => Rule::Threshold(cuts[bin - 1]),
         // Present against missing.
         (BinRule::From(_), _) => Rule::Threshold(f64::NEG_INFINITY),

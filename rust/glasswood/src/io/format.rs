@@ -1,15 +1,15 @@
 //! The JSON document of a model, as `docs/model-file.md` describes it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::foreign::check_trees;
 use crate::callback::BestRound;
-use crate::data::{FeatureKind, Schema};
+use crate::data::{Convention, FeatureKind, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
-use crate::objective::Objective;
+use crate::transform::Transform;
 use crate::tree::{Node, Rule, Split, Tree};
 
 const FORMAT: &str = "glasswood";
@@ -36,24 +36,29 @@ struct SavedSchema {
     names: Option<Vec<String>>,
     kinds: Vec<FeatureKind>,
     missing: Option<Extended>,
+    convention: Convention,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SavedForest {
-    objective: Objective,
+    objective: String,
+    transform: Transform,
+    parallel_trees: usize,
     intercepts: Vec<f64>,
     needs_base_margin: bool,
     best_round: Option<BestRound>,
     trees: Vec<SavedTree>,
 }
 
-/// The first three lists have an entry for each node, the others for each split, in node order.
+/// The first four lists have an entry for each node, the others for each split, in node order.
 #[derive(Default, Serialize, Deserialize)]
 struct SavedTree {
     value: Vec<f64>,
     cover: Vec<f64>,
     /// 0 for a leaf.
     left: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    number: Vec<u32>,
     feature: Vec<usize>,
     rule: Vec<SavedRule>,
     missing_goes_left: Vec<bool>,
@@ -64,7 +69,7 @@ struct SavedTree {
 #[serde(untagged, expecting = "a rule must be a threshold or a list of categories")]
 enum SavedRule {
     Threshold(Extended),
-    Categories(Arc<[u32]>),
+    Categories(Vec<u32>),
 }
 
 /// A number that may be infinite, which JSON can only say with a string.
@@ -99,14 +104,16 @@ impl From<Extended> for f64 {
 }
 
 pub(super) fn write(model: &Forest) -> Vec<u8> {
-    let Schema { names, kinds, missing } = Schema::clone(&model.schema);
+    let Schema { names, kinds, missing, convention } = Schema::clone(&model.schema);
     let document = Document {
         format: FORMAT.to_owned(),
         version: VERSION,
         attributes: model.attributes.clone(),
-        schema: SavedSchema { names, kinds, missing: missing.map(Extended::from) },
+        schema: SavedSchema { names, kinds, missing: missing.map(Extended::from), convention },
         boosted_trees: SavedForest {
-            objective: model.objective,
+            objective: model.objective.clone(),
+            transform: model.transform,
+            parallel_trees: model.parallel_trees,
             intercepts: model.intercepts.clone(),
             needs_base_margin: model.needs_base_margin,
             best_round: model.best_round,
@@ -116,53 +123,46 @@ pub(super) fn write(model: &Forest) -> Vec<u8> {
     serde_json::to_vec(&document).expect("all keys are strings, and a vector takes any write")
 }
 
+pub(super) fn is_ours(bytes: &[u8]) -> bool {
+    parse::<Header>(bytes).is_ok_and(|header| header.format.is_some_and(|format| format == FORMAT))
+}
+
 pub(super) fn read(bytes: &[u8]) -> Result<Forest> {
-    let Header { format, version } = parse(bytes)?;
-    ensure!(
-        format.is_some_and(|format| format == FORMAT),
-        ModelFile,
-        "it is not a Glasswood model"
-    );
-    let version = version.unwrap_or_default();
+    let version = parse::<Header>(bytes)?.version.unwrap_or_default();
     ensure!(
         version == VERSION,
         ModelFile,
         "its format version is {version}, but this release reads version {VERSION}; upgrade Glasswood"
     );
     let Document { attributes, schema, boosted_trees: saved, .. } = parse(bytes)?;
-    let schema =
-        Schema { names: schema.names, kinds: schema.kinds, missing: schema.missing.map(f64::from) };
-    schema.validate().map_err(|error| Error::ModelFile(error.to_string()))?;
-
-    let (objective, outputs, trees) = (saved.objective, saved.intercepts.len(), saved.trees.len());
-    ensure!(
-        outputs > 0 && objective.is_multiclass() == (outputs > 1),
-        ModelFile,
-        "{outputs} intercepts do not suit {objective}"
-    );
-    ensure!(trees % outputs == 0, ModelFile, "{trees} trees are not whole rounds of {outputs}");
-    ensure!(
-        saved.best_round.is_none_or(|best| best.iteration < trees / outputs),
-        ModelFile,
-        "its best round is past its last"
-    );
+    let SavedSchema { names, kinds, missing, convention } = schema;
+    let schema = Schema { names, kinds, missing: missing.map(f64::from), convention };
     let restore = |(at, tree): (usize, SavedTree)| {
-        tree.restore(&schema)
-            .map(Arc::new)
-            .map_err(|why| Error::ModelFile(format!("tree {at}: {why}")))
+        tree.restore()
+            .ok_or_else(|| Error::ModelFile(format!("tree {at}: its lists differ in length")))
     };
-    Ok(Forest {
-        trees: saved.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?,
-        schema: Arc::new(schema),
-        objective,
-        intercepts: saved.intercepts,
-        needs_base_margin: saved.needs_base_margin,
-        best_round: saved.best_round,
-        attributes,
-    })
+    let trees = saved.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?;
+    let trees = check_trees(trees, &schema)?;
+
+    let (count, per_round) =
+        (trees.len(), saved.intercepts.len().saturating_mul(saved.parallel_trees));
+    ensure!(
+        per_round > 0 && count % per_round == 0 && saved.parallel_trees <= count.max(1 << 16),
+        ModelFile,
+        "{count} trees are not whole rounds for {} intercepts",
+        saved.intercepts.len()
+    );
+    let is_in_range = saved.best_round.is_none_or(|best| best.iteration < count / per_round);
+    ensure!(is_in_range, ModelFile, "its best round is past its last");
+    let mut model = Forest::new(schema, saved.objective, saved.transform, saved.intercepts);
+    trees.into_iter().for_each(|tree| model.push(tree));
+    (model.parallel_trees, model.needs_base_margin) =
+        (saved.parallel_trees, saved.needs_base_margin);
+    model.best_round = saved.best_round;
+    Ok(model.with_attributes(attributes))
 }
 
-fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| {
         let kind = if error.is_data() {
             "its content is wrong"
@@ -175,7 +175,7 @@ fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 
 impl From<&Tree> for SavedTree {
     fn from(tree: &Tree) -> Self {
-        let mut saved = SavedTree::default();
+        let mut saved = SavedTree { number: tree.numbers.clone(), ..SavedTree::default() };
         for Node { value, cover, split } in &tree.nodes {
             saved.value.push(*value);
             saved.cover.push(*cover);
@@ -184,7 +184,7 @@ impl From<&Tree> for SavedTree {
             saved.feature.push(split.feature);
             saved.rule.push(match &split.rule {
                 Rule::Threshold(threshold) => SavedRule::Threshold((*threshold).into()),
-                Rule::Categories(set) => SavedRule::Categories(set.clone()),
+                Rule::Categories(set) => SavedRule::Categories(set.to_vec()),
             });
             saved.missing_goes_left.push(split.missing_goes_left);
             saved.gain.push(split.gain);
@@ -194,13 +194,13 @@ impl From<&Tree> for SavedTree {
 }
 
 impl SavedTree {
-    fn restore(self, schema: &Schema) -> Result<Tree, String> {
+    fn restore(self) -> Option<(Vec<Node>, Vec<u32>)> {
         let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
         if [self.value.len(), self.cover.len()] != [count; 2]
             || [self.feature.len(), self.rule.len(), self.missing_goes_left.len(), self.gain.len()]
                 != [splits; 4]
         {
-            return Err("its lists differ in length".to_owned());
+            return None;
         }
         let mut rules = self.rule.into_iter().enumerate();
         let node = |(at, left): (usize, usize)| {
@@ -208,7 +208,7 @@ impl SavedTree {
                 feature: self.feature[number],
                 rule: match rule {
                     SavedRule::Threshold(threshold) => Rule::Threshold(threshold.into()),
-                    SavedRule::Categories(set) => Rule::Categories(set),
+                    SavedRule::Categories(set) => Rule::Categories(set.into_iter().collect()),
                 },
                 missing_goes_left: self.missing_goes_left[number],
                 left,
@@ -216,6 +216,6 @@ impl SavedTree {
             });
             Node { value: self.value[at], cover: self.cover[at], split }
         };
-        Tree::checked(self.left.into_iter().enumerate().map(node).collect(), schema)
+        Some((self.left.into_iter().enumerate().map(node).collect(), self.number))
     }
 }

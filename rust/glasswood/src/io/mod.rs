@@ -1,6 +1,10 @@
 //! Model files.
 
+mod foreign;
 mod format;
+mod lightgbm;
+mod ubjson;
+mod xgboost;
 
 use std::io::Write;
 use std::path::Path;
@@ -16,10 +20,11 @@ impl Forest {
             .map_err(|source| Error::Io { path: path.into(), source })
     }
 
-    /// Reads a file that [`Self::save`] wrote, in this or any earlier release.
+    /// Reads a file that [`Self::save`] wrote in this or any earlier release, or XGBoost's JSON or
+    /// UBJSON, or LightGBM's text. A model that could not be scored exactly is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(
+        Self::from_bytes(
             &std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })?,
         )
     }
@@ -29,9 +34,23 @@ impl Forest {
         format::write(self)
     }
 
-    /// Reads and checks the bytes of a model file.
-    pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        format::read(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+    /// Reads and checks the bytes of any file that [`Self::load`] takes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+        match bytes {
+            [b't', b'r', b'e', b'e', ..] => {
+                lightgbm::read(std::str::from_utf8(bytes).map_err(|error| Error::ModelFile(error.to_string()))?)
+            }
+            [b'{', b'i' | b'U' | b'I' | b'l' | b'L' | b'$' | b'#', ..] => xgboost::read(&ubjson::parse(bytes)?),
+            [b'b', b'i', b'n', b'f', ..] | [0x80, ..] => Err(Error::ModelFile(
+                "it is a pickle or in XGBoost's old binary format; save it with save_model(\"model.json\")".to_owned(),
+            )),
+            _ if format::is_ours(bytes) => format::read(bytes),
+            _ => match format::parse::<serde_json::Value>(&xgboost::quote_non_finite(bytes))? {
+                document if document.get("learner").is_some() => xgboost::read(&document),
+                _ => Err(Error::ModelFile("it is not a Glasswood model, XGBoost's JSON or LightGBM's text".to_owned())),
+            },
+        }
     }
 }
 

@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use crate::error::{Error, Result, ensure};
 use crate::math::{ln, max};
 use crate::names::unknown_name;
-use crate::objective::{Objective, likeliest};
+use crate::objective::Objective;
 use crate::simd::{SimdLevel, vectorized};
 use crate::sum::weighted_mean;
+use crate::transform::likeliest;
 
 /// A score reported for each evaluation set after each round. All respect weights.
 #[derive(Clone, Copy, Debug, PartialEq)]

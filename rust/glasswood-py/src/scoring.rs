@@ -1,0 +1,208 @@
+//! Predictions and explanations of a forest.
+
+use glasswood::{Axis, ExplainOptions, Forest, Output, PredictOptions, Stages, Table};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use crate::errors::raise;
+use crate::forest::PyForest;
+use crate::gateway;
+use crate::table::{Lent, Matrix, PyBaseMargin, PyTable};
+
+/// Roughly in nanoseconds. Shorter calls cost less than handing over the GIL.
+const MIN_DETACHED_WORK: usize = 10_000;
+/// Shorter calls are over before Ctrl-C could be missed.
+const MIN_INTERRUPTIBLE_WORK: usize = 10_000_000;
+
+/// Runs `call` in the cheapest way that suits so much work.
+fn run<T: Send>(
+    py: Python,
+    work: usize,
+    options: PredictOptions,
+    call: impl FnOnce(&PredictOptions) -> glasswood::Result<T> + Send,
+) -> PyResult<T> {
+    match work {
+        ..MIN_DETACHED_WORK => call(&options).map_err(raise),
+        ..MIN_INTERRUPTIBLE_WORK => py.detach(|| call(&options)).map_err(raise),
+        _ => gateway::run(
+            py,
+            |_| Ok(()),
+            |caller| call(&PredictOptions { interrupt: Some(caller.interrupt.clone()), ..options }),
+        ),
+    }
+}
+
+fn scoring_work(model: &Forest, table: &Table) -> usize {
+    table.rows().saturating_mul(model.trees().len() + table.columns())
+}
+
+/// The shortest way from a float matrix to its predictions, flat if there is one per row.
+/// Returns `None` for anything else.
+#[pyfunction]
+pub fn predict_matrix<'py>(
+    model: &PyForest,
+    array: &Bound<'py, PyAny>,
+    output: &str,
+    threads: usize,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, model, output) = (array.py(), &*model.0, output.parse().map_err(raise)?);
+    let Some(matrix) = Matrix::borrow(array) else { return Ok(None) };
+    let Some(table) = matrix.view() else { return Ok(None) };
+    let options = PredictOptions { threads, ..PredictOptions::default() };
+    let values = run(py, scoring_work(model, &table), options, |options| {
+        model.predict_with(&table, output, options)
+    })?;
+    // Copying a few values is quicker than making NumPy the owner of a vector.
+    let values = if values.len() < 1024 {
+        PyArray1::from_slice(py, &values)
+    } else {
+        PyArray1::from_vec(py, values)
+    };
+    Ok(Some(match model.values_per_row(output) {
+        1 => values.into_any(),
+        per_row => values.reshape([table.rows(), per_row])?.into_any(),
+    }))
+}
+
+/// A model, some rows, and how to score them.
+#[pyclass(name = "Request", module = "glasswood._core")]
+pub struct PyRequest {
+    model: Py<PyForest>,
+    table: Py<PyTable>,
+    rounds: Option<(usize, usize)>,
+    base_margin: Py<PyAny>,
+    threads: usize,
+    stages: Stages,
+}
+
+impl PyRequest {
+    /// `effort` is how many predictions' worth of work `call` does.
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        effort: usize,
+        call: impl FnOnce(&Forest, &Table, &PredictOptions) -> glasswood::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (model, loan) = (&*self.model.get().0, self.table.get().loan(py)?);
+        let (lent, base_margin) =
+            (loan.lend()?, self.base_margin.extract::<Option<PyBaseMargin>>(py)?);
+        let options = PredictOptions {
+            rounds: self.rounds.map(|(start, end)| start..end),
+            base_margin: base_margin.as_ref().map(PyBaseMargin::lend).transpose()?,
+            threads: self.threads,
+            ..PredictOptions::default()
+        };
+        let work = scoring_work(model, lent.table()).saturating_mul(effort);
+        run(py, work, options, |options| call(model, lent.table(), options))
+    }
+
+    fn as_rows<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<f64>,
+        output: Output,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let per_row = self.model.get().0.values_per_row(output);
+        let rows = values.len() / per_row;
+        PyArray1::from_vec(py, values).reshape([rows, per_row])
+    }
+}
+
+type Flat<'py> = Bound<'py, PyArray1<f64>>;
+
+#[pymethods]
+impl PyRequest {
+    #[new]
+    fn new(
+        model: Py<PyForest>,
+        table: Py<PyTable>,
+        rounds: Option<(usize, usize)>,
+        base_margin: Py<PyAny>,
+        threads: usize,
+    ) -> Self {
+        PyRequest { model, table, rounds, base_margin, threads, stages: Stages::default() }
+    }
+
+    fn predict<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let output = output.parse().map_err(raise)?;
+        let values =
+            self.run(py, 1, |model, table, options| model.predict_with(table, output, options))?;
+        self.as_rows(py, values, output)
+    }
+
+    fn next_stage<'py>(
+        &mut self,
+        py: Python<'py>,
+        output: &str,
+    ) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
+        let (output, mut stages) =
+            (output.parse().map_err(raise)?, std::mem::take(&mut self.stages));
+        let values =
+            self.run(py, 1, |model, table, options| stages.next(model, table, output, options))?;
+        self.stages = stages;
+        values.map(|values| self.as_rows(py, values, output)).transpose()
+    }
+
+    fn leaves<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<u32>>> {
+        let (leaves, shape) = self.run(py, 5, |model, table, options| {
+            let shape = [table.rows(), model.trees_in(options.rounds.clone())?.len()];
+            Ok((model.predict_leaves(table, options)?, shape))
+        })?;
+        PyArray1::from_vec(py, leaves).reshape(shape)
+    }
+
+    /// Contributions and interaction values, flat.
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        background: Option<&PyTable>,
+        interactions: bool,
+    ) -> PyResult<(Flat<'py>, Option<Flat<'py>>)> {
+        let loan = background.map(|table| table.loan(py)).transpose()?;
+        let lent = loan.as_ref().map(|loan| loan.lend()).transpose()?;
+        let background = lent.as_ref().map(Lent::table);
+        let nodes = self.model.get().0.trees().next().map_or(1, |tree| tree.nodes().len());
+        let effort = nodes * background.map_or(1, Table::rows);
+        let what = ExplainOptions { background, interactions };
+        let why =
+            self.run(py, effort, |model, table, options| model.explain_with(table, what, options))?;
+        Ok((
+            PyArray1::from_vec(py, why.contributions),
+            why.interactions.map(|all| PyArray1::from_vec(py, all)),
+        ))
+    }
+
+    fn axis(&self, py: Python, feature: usize, points: usize) -> PyResult<Vec<f64>> {
+        Ok(self.run(py, 1, |model, table, _| model.axis(table, feature, points))?.values)
+    }
+
+    fn partial_dependence<'py>(
+        &self,
+        py: Python<'py>,
+        axes: Vec<(usize, Vec<f64>)>,
+        output: &str,
+    ) -> PyResult<Flat<'py>> {
+        let output = output.parse().map_err(raise)?;
+        let points = axes.iter().fold(1usize, |points, axis| points.saturating_mul(axis.1.len()));
+        let axes: Vec<Axis> =
+            axes.into_iter().map(|(feature, values)| Axis { feature, values }).collect();
+        let means = self.run(py, points, |model, table, options| {
+            model.partial_dependence(table, &axes, output, options)
+        })?;
+        Ok(PyArray1::from_vec(py, means))
+    }
+}
+
+/// For each row of a contiguous matrix, the positions of its values of largest magnitude.
+#[pyfunction]
+pub fn strongest<'py>(
+    values: PyReadonlyArray2<'py, f64>,
+    count: usize,
+) -> PyResult<Bound<'py, PyArray2<usize>>> {
+    let (py, [rows, width], all) =
+        (values.py(), [values.shape()[0], values.shape()[1]], values.as_slice()?);
+    let positions = py.detach(|| {
+        all.chunks(width.max(1)).flat_map(|row| glasswood::strongest(row, count)).collect()
+    });
+    PyArray1::from_vec(py, positions).reshape([rows, count.min(width)])
+}

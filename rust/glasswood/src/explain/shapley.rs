@@ -1,0 +1,230 @@
+//! Exact Shapley values of a forest.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Explanation;
+use crate::data::{BaseMargin, Features, Table};
+use crate::error::{Result, ensure};
+use crate::forest::{Forest, Output, PredictOptions};
+use crate::memory::zeros;
+use crate::parallel::with_threads;
+use crate::shap::{ByBackground, ByCover, Grid, Plans, ROW_MULTIPLE, pair_column};
+use crate::simd::vectorized;
+use crate::sum::weighted_mean;
+
+const MAX_INTERACTING_FEATURES: usize = 10_000;
+const MAX_FEATURES_ON_A_PATH: usize = 1024;
+/// Rows times splits below which waking other threads takes longer than the work.
+const MIN_PARALLEL_WORK: usize = 200_000;
+
+/// Which Shapley values to compute.
+#[derive(Clone, Copy, Default)]
+pub struct ExplainOptions<'a> {
+    /// With it, a feature that is left out takes the value of each of these rows in turn
+    /// (interventional SHAP). Without, it follows the training rows' cover (path-dependent SHAP).
+    pub background: Option<&'a Table<'a>>,
+    /// Whether to split the values over pairs of features too.
+    pub interactions: bool,
+}
+
+impl Forest {
+    /// Path-dependent Shapley values of the margins.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// let table = Table::row_major(&[1.0, 5.0, 2.0, 5.0, 3.0, 5.0], 2)?;
+    /// let model = Trainer::new(Params::default()).fit(&Dataset::new(&table, &[0.0, 0.0, 9.0])?)?.model;
+    /// let why = model.explain(&table)?;
+    /// let margin = why.base_value(2, 0) + why.values(2, 0).iter().sum::<f64>();
+    /// assert!((margin - model.predict(&table)?[2]).abs() < 1e-12);
+    /// assert_eq!(why.top(2, 0, 1), [0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn explain(&self, table: &Table) -> Result<Explanation> {
+        self.explain_with(table, ExplainOptions::default(), &PredictOptions::default())
+    }
+
+    /// [`Self::explain`] with a background, interactions, a choice of rounds or a base margin,
+    /// which counts towards the base value.
+    pub fn explain_with(
+        &self,
+        table: &Table,
+        what: ExplainOptions,
+        options: &PredictOptions,
+    ) -> Result<Explanation> {
+        let (rows, outputs, width) = (table.rows(), self.outputs(), self.schema.kinds.len() + 1);
+        let (features, trees) =
+            (Features::new(table, &self.schema)?, self.trees_in(options.rounds.clone())?);
+        self.check_base_margin(options.base_margin, rows)?;
+        self.check_size(rows, what)?;
+        let (background, means) = self.reference(what.background, trees.clone(), options)?;
+        let task =
+            Task { model: self, plans: self.plans(), features, trees, background, means, options };
+        let mut contributions = zeros(rows, outputs * width)?;
+        let mut interactions =
+            what.interactions.then(|| zeros(rows, outputs * width * width)).transpose()?;
+
+        let splits: usize =
+            task.plans.trees[task.trees.clone()].iter().map(|plan| plan.splits()).sum();
+        let mut run = |threads: usize| {
+            let size = task.chunk_rows(what.interactions, threads);
+            let squares = interactions
+                .iter_mut()
+                .flat_map(|all| all.chunks_mut(size * outputs * width * width));
+            let squares = squares.map(Some).chain(std::iter::repeat_with(|| None));
+            let chunks = (0..)
+                .step_by(size)
+                .zip(contributions.chunks_mut(size * outputs * width).zip(squares));
+            let chunks: Vec<_> = chunks.collect();
+            let explain = |(first_row, (values, squares))| task.explain(first_row, values, squares);
+            if threads == 1 {
+                chunks.into_iter().try_for_each(explain)
+            } else {
+                chunks.into_par_iter().try_for_each(explain)
+            }
+        };
+        if rows == 1 || rows * splits < MIN_PARALLEL_WORK {
+            run(1)?;
+        } else {
+            with_threads(options.threads, || run(rayon::current_num_threads()))?;
+        }
+        Ok(Explanation { rows, outputs, features: width - 1, contributions, interactions })
+    }
+
+    fn check_size(&self, rows: usize, what: ExplainOptions) -> Result<()> {
+        let features = self.schema.kinds.len();
+        ensure!(
+            !what.interactions || features <= MAX_INTERACTING_FEATURES,
+            TooLarge,
+            "interaction values of {rows} rows and {features} features would take {:.1} GB; at most \
+             {MAX_INTERACTING_FEATURES} features are supported",
+            (rows * self.outputs()) as f64 * (features as f64).powi(2) * 8e-9
+        );
+        let widest = self.plans().trees.iter().map(|plan| plan.width).max().unwrap_or(0);
+        ensure!(
+            widest <= MAX_FEATURES_ON_A_PATH,
+            TooLarge,
+            "a tree has {widest} distinct features on one path; at most {MAX_FEATURES_ON_A_PATH} can be explained"
+        );
+        Ok(())
+    }
+
+    /// The background's values, if there is one, and the mean sum of each output's trees.
+    fn reference(
+        &self,
+        background: Option<&Table>,
+        trees: Range<usize>,
+        options: &PredictOptions,
+    ) -> Result<(Option<Grid>, Vec<f64>)> {
+        let mut means = vec![0.0; self.outputs()];
+        let Some(table) = background else {
+            trees.for_each(|tree| means[self.output_of(tree)] += self.plans().trees[tree].mean);
+            return Ok((None, means));
+        };
+        let rows = table.rows();
+        ensure!(
+            (1..1 << 31).contains(&rows),
+            Data,
+            "the background has {rows} rows; it needs 1 to 2 billion"
+        );
+        let features = Features::new(table, &self.schema)?;
+        let bare =
+            PredictOptions { base_margin: Some(BaseMargin::Constant(0.0)), ..options.clone() };
+        let sums = self.predict_features(&features, Output::Margin, &bare)?;
+        for (output, mean) in means.iter_mut().enumerate() {
+            *mean = weighted_mean(
+                &Vec::from_iter(sums[output..].iter().step_by(self.outputs()).copied()),
+                None,
+            );
+        }
+        Ok((Some(Grid::read(&features, self.plans(), 0..rows)?), means))
+    }
+}
+
+struct Task<'a> {
+    model: &'a Forest,
+    plans: &'a Plans,
+    features: Features<'a>,
+    trees: Range<usize>,
+    background: Option<Grid>,
+    means: Vec<f64>,
+    options: &'a PredictOptions<'a>,
+}
+
+impl Task<'_> {
+    fn credit_columns(&self, pairs: bool) -> usize {
+        let slots = self.plans.features.len();
+        if pairs { slots * (slots + 1) / 2 } else { slots }
+    }
+
+    /// Enough rows to repay the work per tree, in a bounded amount of memory.
+    fn chunk_rows(&self, pairs: bool, threads: usize) -> usize {
+        let (most, bytes) =
+            if self.background.is_some() { (8192, 32 << 20) } else { (512, 2 << 20) };
+        let per_row = 8 * (self.credit_columns(pairs) + self.plans.features.len()).max(1);
+        if per_row * ROW_MULTIPLE > 256 << 20 {
+            return 2;
+        }
+        let rows = self.features.rows().max(1);
+        let chunks =
+            rows.div_ceil((bytes / per_row).clamp(ROW_MULTIPLE, most)).next_multiple_of(threads);
+        let even = rows.div_ceil(chunks);
+        if even > ROW_MULTIPLE / 2 { even.next_multiple_of(ROW_MULTIPLE / 2) } else { even }
+    }
+
+    fn explain(
+        &self,
+        first_row: usize,
+        contributions: &mut [f64],
+        mut squares: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let Task { model, plans, options, .. } = self;
+        let (outputs, width, used) =
+            (model.outputs(), model.schema.kinds.len() + 1, &plans.features);
+        let (rows, slots, pairs) =
+            (contributions.len() / (outputs * width), used.len(), squares.is_some());
+        let values = Grid::read(&self.features, plans, first_row..first_row + rows)?;
+        let mut credit = Grid::zeros(self.credit_columns(pairs), rows)?;
+        let (mut by_cover, mut by_background) = (ByCover::default(), ByBackground::default());
+        for output in 0..outputs {
+            let trees = model.trees_for(output, self.trees.clone()).map(|tree| &plans.trees[tree]);
+            let trees = trees.take_while(|_| options.check_interrupt().is_ok());
+            match &self.background {
+                None => by_cover.add(trees, (&values, slots, pairs), &mut credit, options.simd),
+                Some(background) => trees.for_each(|plan| {
+                    vectorized!(options.simd, _ => by_background.add(plan, (&values, slots, pairs), background, &mut credit));
+                }),
+            }
+            options.check_interrupt()?;
+
+            for row in 0..rows {
+                let own = &mut contributions[(row * outputs + output) * width..][..width];
+                for (slot, &feature) in used.iter().enumerate() {
+                    own[feature] = credit.column(slot)[row];
+                }
+                let start = options.base_margin.map_or(model.intercepts[output], |base| {
+                    base.at(first_row + row, output, outputs)
+                });
+                own[width - 1] = self.means[output] + start;
+                let Some(squares) = &mut squares else { continue };
+                let square =
+                    &mut squares[(row * outputs + output) * width * width..][..width * width];
+                for (slot, &feature) in used.iter().enumerate() {
+                    let (line, mut rest) = (&mut square[feature * width..][..width], own[feature]);
+                    for (other_slot, &other) in
+                        used.iter().enumerate().filter(|(other, _)| *other != slot)
+                    {
+                        line[other] = credit.column(pair_column(slots, slot, other_slot))[row];
+                        rest -= line[other];
+                    }
+                    line[feature] = rest;
+                }
+                square[width * width - 1] = own[width - 1];
+            }
+            credit.clear();
+        }
+        Ok(())
+    }
+}

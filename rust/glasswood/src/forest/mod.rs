@@ -1,0 +1,168 @@
+//! A fitted model of boosted trees.
+
+mod scoring;
+mod text;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+pub use scoring::{Output, PredictOptions, Stages};
+
+use crate::callback::BestRound;
+use crate::data::Schema;
+use crate::predict::Scorer;
+use crate::shap::Plans;
+use crate::transform::Transform;
+use crate::tree::Tree;
+
+/// Boosted trees with the schema of their features. Cloning shares the trees.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forest {
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) objective: String,
+    pub(crate) transform: Transform,
+    pub(crate) intercepts: Vec<f64>,
+    pub(crate) needs_base_margin: bool,
+    /// Round after round, and within a round output after output.
+    pub(crate) trees: Vec<Arc<Tree>>,
+    /// The trees that each output gets in a round.
+    pub(crate) parallel_trees: usize,
+    pub(crate) best_round: Option<BestRound>,
+    pub(crate) attributes: BTreeMap<String, String>,
+    layouts: Layouts,
+}
+
+/// What is derived from the trees on first use.
+#[derive(Clone, Default)]
+struct Layouts {
+    scorer: OnceLock<Arc<Scorer>>,
+    plans: OnceLock<Arc<Plans>>,
+}
+
+impl PartialEq for Layouts {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Layouts {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("..")
+    }
+}
+
+impl Forest {
+    /// A model without trees.
+    pub(crate) fn new(
+        schema: Schema,
+        objective: String,
+        transform: Transform,
+        intercepts: Vec<f64>,
+    ) -> Self {
+        Forest {
+            schema: Arc::new(schema),
+            objective,
+            transform,
+            intercepts,
+            needs_base_margin: false,
+            trees: Vec::new(),
+            parallel_trees: 1,
+            best_round: None,
+            attributes: BTreeMap::new(),
+            layouts: Layouts::default(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, tree: Tree) {
+        self.trees.push(Arc::new(tree));
+        self.layouts = Layouts::default();
+    }
+
+    /// Drops the rounds after the best one.
+    pub(crate) fn keep_best(&mut self, best: BestRound) {
+        self.trees.truncate((best.iteration + 1) * self.trees_per_round());
+        (self.best_round, self.layouts) = (Some(best), Layouts::default());
+    }
+
+    /// The names and types of the features.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The name of the loss that was minimised, as the library that fitted the model spells it.
+    pub fn objective(&self) -> &str {
+        &self.objective
+    }
+
+    /// The margin of each output before any tree.
+    pub fn intercepts(&self) -> &[f64] {
+        &self.intercepts
+    }
+
+    /// The number of margins per row: one for each class or target.
+    pub fn outputs(&self) -> usize {
+        self.intercepts.len()
+    }
+
+    /// The number of boosting rounds.
+    pub fn rounds(&self) -> usize {
+        self.trees.len() / self.trees_per_round()
+    }
+
+    /// Round after round, and within a round output after output.
+    pub fn trees(&self) -> impl ExactSizeIterator<Item = &Tree> {
+        self.trees.iter().map(Arc::as_ref)
+    }
+
+    /// The trees that each output gets in a round: 1 unless an imported model has more.
+    pub fn parallel_trees(&self) -> usize {
+        self.parallel_trees
+    }
+
+    /// The output that the tree at this position adds to.
+    pub fn output_of(&self, tree: usize) -> usize {
+        tree / self.parallel_trees % self.outputs()
+    }
+
+    /// The round that early stopping chose. In a model that Glasswood fitted, it is the last.
+    pub fn best_round(&self) -> Option<BestRound> {
+        self.best_round
+    }
+
+    /// Text that is saved with the model and plays no part in prediction.
+    pub fn attributes(&self) -> &BTreeMap<String, String> {
+        &self.attributes
+    }
+
+    /// The same model with other attributes.
+    pub fn with_attributes(self, attributes: BTreeMap<String, String>) -> Self {
+        Forest { attributes, ..self }
+    }
+
+    pub(crate) fn trees_per_round(&self) -> usize {
+        self.outputs() * self.parallel_trees
+    }
+
+    /// Those of `trees`, which are whole rounds, that add to `output`.
+    pub(crate) fn trees_for(
+        &self,
+        output: usize,
+        trees: Range<usize>,
+    ) -> impl Iterator<Item = usize> {
+        let (firsts, each) = (trees.step_by(self.trees_per_round()), self.parallel_trees);
+        firsts.flat_map(move |first| first + output * each..first + (output + 1) * each)
+    }
+
+    fn scorer(&self) -> &Scorer {
+        self.layouts.scorer.get_or_init(|| {
+            let outputs = (0..self.trees.len()).map(|tree| self.output_of(tree) as u32).collect();
+            Arc::new(Scorer::new(self.schema.clone(), self.trees.clone(), outputs))
+        })
+    }
+
+    pub(crate) fn plans(&self) -> &Plans {
+        self.layouts.plans.get_or_init(|| Arc::new(Plans::new(&self.trees)))
+    }
+}

@@ -1,0 +1,245 @@
+//! Predictions, leaves and predictions round by round.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Forest;
+use crate::data::{BaseMargin, Features, Table};
+use crate::error::{Result, ensure};
+use crate::memory::zeros;
+use crate::names::named_enum;
+use crate::parallel::{Interrupt, with_threads};
+use crate::predict::{BLOCK_ROWS, Job, Scratch};
+use crate::simd::{SimdLevel, vectorized};
+use crate::transform::{Transform, likeliest};
+
+/// Rows times trees and features below which waking other threads takes longer than the work.
+const MIN_PARALLEL_WORK: usize = 100_000;
+
+named_enum! {
+    /// What a prediction holds.
+    pub enum Output {
+        /// what the objective predicts: a value, probabilities, or a class for `multi:softmax`.
+        Prediction = "prediction",
+        /// the same, but probabilities for `multi:softmax` too.
+        Probability = "probability",
+        /// the sum of the trees and the intercept, before the objective's transform.
+        Margin = "margin",
+    }
+}
+
+/// How rows are scored or explained.
+#[derive(Clone, Debug, Default)]
+pub struct PredictOptions<'a> {
+    /// The rounds whose trees are used; all if `None`.
+    pub rounds: Option<Range<usize>>,
+    /// Replaces the intercept. Required if the model was fitted with one.
+    pub base_margin: Option<BaseMargin<'a>>,
+    /// 0 means the CPUs that this process may use.
+    pub threads: usize,
+    /// The instruction set to use.
+    pub simd: SimdLevel,
+    /// Lets another thread stop the call.
+    pub interrupt: Option<Interrupt>,
+}
+
+impl PredictOptions<'_> {
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        self.interrupt.as_ref().map_or(Ok(()), Interrupt::check)
+    }
+}
+
+impl Forest {
+    /// One value per row, or with several outputs one per row and output, row after row.
+    pub fn predict(&self, table: &Table) -> Result<Vec<f64>> {
+        self.predict_with(table, Output::Prediction, &PredictOptions::default())
+    }
+
+    /// [`Self::predict`] with a choice of output, rounds and base margin.
+    pub fn predict_with(
+        &self,
+        table: &Table,
+        output: Output,
+        options: &PredictOptions,
+    ) -> Result<Vec<f64>> {
+        self.predict_features(&Features::new(table, &self.schema)?, output, options)
+    }
+
+    pub(crate) fn predict_features(
+        &self,
+        features: &Features,
+        output: Output,
+        options: &PredictOptions,
+    ) -> Result<Vec<f64>> {
+        let mut margins = self.starting_margins(features.rows(), options)?;
+        let trees = self.trees_in(options.rounds.clone())?;
+        self.for_each_block(features, trees, options, &mut margins, |job, margins, scratch| {
+            self.scorer().add_leaves(job, margins, scratch);
+            self.finish(margins, output, options);
+        })?;
+        Ok(self.choose_classes(margins, output))
+    }
+
+    /// The leaf that each row reaches in each tree, row after row. Leaves go by their position in
+    /// the tree's nodes, or in an imported model by the number that its maker gives them.
+    pub fn predict_leaves(&self, table: &Table, options: &PredictOptions) -> Result<Vec<u32>> {
+        let (features, trees) =
+            (Features::new(table, &self.schema)?, self.trees_in(options.rounds.clone())?);
+        let mut leaves = zeros(table.rows(), trees.len())?;
+        self.for_each_block(&features, trees, options, &mut leaves, |job, leaves, scratch| {
+            self.scorer().find_leaves(job, leaves, scratch);
+        })?;
+        Ok(leaves)
+    }
+
+    /// How many values a prediction has for each row.
+    pub fn values_per_row(&self, output: Output) -> usize {
+        if (self.transform, output) == (Transform::Argmax, Output::Prediction) {
+            1
+        } else {
+            self.outputs()
+        }
+    }
+
+    /// The positions of the trees of some rounds, or of all.
+    pub fn trees_in(&self, rounds: Option<Range<usize>>) -> Result<Range<usize>> {
+        let Some(Range { start, end }) = rounds else { return Ok(0..self.trees.len()) };
+        let count = self.rounds();
+        ensure!(
+            start <= end && end <= count,
+            Parameter,
+            "iteration_range ({start}, {end}) is not within the model's {count} rounds"
+        );
+        Ok(start * self.trees_per_round()..end * self.trees_per_round())
+    }
+
+    pub(crate) fn check_base_margin(&self, given: Option<BaseMargin>, rows: usize) -> Result<()> {
+        ensure!(
+            given.is_some() || !self.needs_base_margin,
+            Data,
+            "the model is trained with a base_margin, so these rows need one too; pass base_margin, \
+             or base_margin=0 for no offset"
+        );
+        given.map_or(Ok(()), |base_margin| base_margin.validate(rows, self.outputs()))
+    }
+
+    fn starting_margins(&self, rows: usize, options: &PredictOptions) -> Result<Vec<f64>> {
+        self.check_base_margin(options.base_margin, rows)?;
+        let mut margins = zeros(rows, self.outputs())?;
+        match options.base_margin {
+            Some(BaseMargin::PerRow(values)) => margins.copy_from_slice(values),
+            Some(BaseMargin::Constant(value)) => margins.fill(value),
+            None => {}
+        }
+        Ok(margins)
+    }
+
+    /// Adds the intercepts and applies the transform.
+    fn finish(&self, margins: &mut [f64], output: Output, options: &PredictOptions) {
+        if options.base_margin.is_none() {
+            for row in margins.chunks_exact_mut(self.outputs()) {
+                row.iter_mut().zip(&self.intercepts).for_each(|(margin, add)| *margin += add);
+            }
+        }
+        if output != Output::Margin {
+            vectorized!(options.simd, _ => self.transform.apply(margins, self.outputs()));
+        }
+    }
+
+    fn choose_classes(&self, values: Vec<f64>, output: Output) -> Vec<f64> {
+        if self.values_per_row(output) == self.outputs() {
+            return values;
+        }
+        values.chunks_exact(self.outputs()).map(|row| likeliest(row) as f64).collect()
+    }
+
+    /// `out` has the same number of values for each row.
+    fn for_each_block<T: Send>(
+        &self,
+        features: &Features,
+        trees: Range<usize>,
+        options: &PredictOptions,
+        out: &mut [T],
+        work: impl Fn(&Job, &mut [T], &mut Scratch) + Sync,
+    ) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let (rows, per_row) = (features.rows(), out.len() / features.rows());
+        let run = |scratch: &mut Scratch, (block, out): (usize, &mut [T])| {
+            let rows = block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS);
+            work(&Job { features, rows, trees: trees.clone(), simd: options.simd }, out, scratch);
+            options.check_interrupt()
+        };
+        if rows <= BLOCK_ROWS || rows * (trees.len() + self.schema.kinds.len()) < MIN_PARALLEL_WORK
+        {
+            let scratch = &mut Scratch::default();
+            return out
+                .chunks_mut(BLOCK_ROWS * per_row)
+                .enumerate()
+                .try_for_each(|block| run(scratch, block));
+        }
+        let blocks = out.par_chunks_mut(BLOCK_ROWS * per_row).enumerate();
+        with_threads(options.threads, || blocks.try_for_each_init(Scratch::default, run))
+    }
+}
+
+/// The predictions after each round in turn, at the cost of one round each.
+///
+/// ```
+/// # use glasswood::*;
+/// # let table = Table::row_major(&[1.0, 2.0, 3.0], 1)?;
+/// # let model = Trainer::new(Params::default()).fit(&Dataset::new(&table, &[0.0, 0.0, 1.0])?)?.model;
+/// let (mut stages, options) = (Stages::default(), PredictOptions::default());
+/// while let Some(predictions) = stages.next(&model, &table, Output::Prediction, &options)? {
+///     println!("{predictions:?}");
+/// }
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Stages {
+    finished: usize,
+    sums: Vec<f64>,
+}
+
+impl Stages {
+    /// The next round's predictions, or `None` after the last. Give the same arguments each time.
+    pub fn next(
+        &mut self,
+        model: &Forest,
+        table: &Table,
+        output: Output,
+        options: &PredictOptions,
+    ) -> Result<Option<Vec<f64>>> {
+        let (all, step) = (model.trees_in(options.rounds.clone())?, model.trees_per_round());
+        let first = all.start + self.finished * step;
+        if first >= all.end {
+            return Ok(None);
+        }
+        let mut sums = if self.finished == 0 {
+            model.starting_margins(table.rows(), options)?
+        } else {
+            self.sums.clone()
+        };
+        ensure!(
+            sums.len() == table.rows() * model.outputs(),
+            Data,
+            "the rows changed between two stages"
+        );
+        let features = Features::new(table, &model.schema)?;
+        model.for_each_block(
+            &features,
+            first..first + step,
+            options,
+            &mut sums,
+            |job, sums, scratch| {
+                model.scorer().add_leaves(job, sums, scratch);
+            },
+        )?;
+        self.sums.clone_from(&sums);
+        self.finished += 1;
+        model.finish(&mut sums, output, options);
+        Ok(Some(model.choose_classes(sums, output)))
+    }
+}
