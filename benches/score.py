@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+import glasswood as gw
 import hessboost
 import numpy as np
 import pandas as pd
 import xgboost
 from workloads import synthetic
-
-import glasswood as gw
 
 THREADS = 2
 TREES = 300

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xgboost
 from glasswood import _core, xgb
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -65,7 +66,9 @@ def test_the_main_job_on_a_frame_with_strings_and_nulls(loans):
     model.fit(loans[:1000], "defaulted", eval_set=[(loans[1000:], "defaulted")])
     assert model.get_booster().num_boosted_rounds() == model.best_iteration + 1 < 100
     assert model.feature_names_in_.tolist() == ["income", "region", "age"]
-    assert model.score(loans[1000:], loans["defaulted"][1000:]) > 0.65
+    assert (
+        model.score(loans[1000:], "defaulted") == model.score(loans[1000:], loans[1000:, 3]) > 0.65
+    )
     assert model.feature_importances_.argmin() == 2
     grid = GridSearchCV(gw.BoostedTreesClassifier(n_estimators=5), {"max_depth": [2]})
     assert grid.fit(loans.drop("defaulted"), loans["defaulted"]).best_score_ > 0.7
@@ -99,6 +102,7 @@ def test_labels_come_back_as_they_were(labels, convert, tmp_path):
     [
         ([0, 0.5, 1], "row 1 is 0.5; a classifier needs classes"),
         (["a", None, "b"], "row 1 is NaN or null"),
+        (["a", np.nan, "b"], "row 1 is NaN or null"),
         (pd.Series(["a", "b", None]), "row 2 is NaN or null"),
         (np.array(["a", 1, 2], dtype=object), "mix types"),
     ],
@@ -131,3 +135,10 @@ def test_only_the_xgboost_classes_log_by_default(matrix, capsys):
     assert capsys.readouterr().out == ""
     xgb.XGBRegressor(n_estimators=2).fit(*matrix, eval_set=[matrix])
     assert capsys.readouterr().out.count("validation_0-rmse") == 2
+
+
+def test_the_parameters_of_xgboost_s_own_estimator(matrix):
+    X, y = matrix[0], matrix[1] > 0.6
+    params = xgboost.XGBClassifier(num_parallel_tree=1, use_label_encoder=False).get_params()
+    ours = xgb.XGBClassifier(**params).fit(X, y)
+    assert np.array_equal(ours.predict_proba(X), xgb.XGBClassifier().fit(X, y).predict_proba(X))

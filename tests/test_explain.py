@@ -4,14 +4,13 @@ import datetime as dt
 import pickle
 import re
 
+import glasswood as gw
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
 import shap
 import xgboost
-
-import glasswood as gw
 from glasswood import xgb
 
 matplotlib.use("Agg")

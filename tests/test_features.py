@@ -1,5 +1,6 @@
 """Features as people really have them."""
 
+import copy
 import datetime as dt
 import decimal
 
@@ -298,3 +299,59 @@ def test_chunks_order_and_library_never_matter(data):
     for other in (pieces, pieces.to_pandas()):
         assert fit(other, y).save_raw() == booster.save_raw()
         assert np.array_equal(booster.predict(other[frame.columns[::-1]]), booster.predict(frame))
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0.0])
+def test_a_few_values_among_many_alike_get_their_bins(rng, filler):
+    x = np.full((1_000_000, 1), filler)
+    x[rng.choice(len(x), 1100, replace=False), 0] = rng.uniform(1, 2, 1100)
+    booster = fit(x, np.nan_to_num(x[:, 0]), EXACT, 1)
+    assert len(np.unique(booster.predict(np.linspace(1, 2, 5000)[:, None]))) > 240
+
+
+def test_later_changes_to_a_frame_do_not_reach_its_dataset(matrix):
+    X, y = matrix
+    expected = fit(X, y).predict(X)
+    ours, theirs, labels = pl.DataFrame(X).with_columns(y=y), pd.DataFrame(X).assign(y=y), y.copy()
+    datasets = [gw.Dataset(ours, "y"), gw.Dataset(theirs, "y"), gw.Dataset(X, labels)]
+    ours.drop_in_place("column_0")
+    theirs.sort_values(2, inplace=True)
+    theirs.insert(0, "id", 1)
+    labels *= 0
+    for data in datasets:
+        assert np.array_equal(gw.train({}, data, 5).predict(X), expected)
+        assert np.array_equal(gw.train({}, copy.deepcopy(data), 5).predict(X), expected)
+
+
+def test_an_arrow_table_keeps_its_dictionaries_and_drops_the_index_of_pandas():
+    frame = pd.DataFrame({"id": pd.Categorical([7, 3, 5, 3])}, index=[9, 1, 4, 2])
+    y = [1, 2, 4, 2]
+    assert fit(pa.Table.from_pandas(frame), y).save_raw() == fit(frame, y).save_raw()
+    with pytest.raises(gw.DataError, match='column "wide" has type Decimal256'):
+        fit(pa.table({"wide": pa.array([1], pa.decimal256(50, 0))}), [1])
+
+
+def test_categories_that_are_times_or_fractions_match_by_value():
+    times = pd.Series(pd.to_datetime(["2020-01-01", "2021-01-01"], utc=True))
+    fractions = pd.Series([0.1, 0.7])
+    for one, other in [
+        (times, times.dt.tz_convert("Asia/Tokyo")),
+        (fractions.astype("f4"), fractions),
+    ]:
+        booster = fit(one.astype("category").to_frame(), [0, 1], EXACT, 1)
+        assert booster.predict(other.astype("category").to_frame()).tolist() == [0, 1]
+
+
+def test_feature_types_that_cannot_hold():
+    with pytest.raises(gw.DataError, match="floats cannot tell apart"):
+        fit(pl.DataFrame({"id": [2**60, 2**60 + 1]}), [0, 1], feature_types=["c"])
+    with pytest.raises(gw.DataError, match="holds categories, but its feature type is 'q'"):
+        fit(pl.DataFrame({"id": ["a", "b"]}), [0, 1], feature_types=["q"])
+
+
+def test_a_missing_marker_blanks_itself_and_nothing_else():
+    booster = fit([[99_999_999], [1e8], [np.nan]], [0, 1, 0], EXACT, 1, missing=99_999_999)
+    assert booster.predict([[99_999_999], [1e8]]) == pytest.approx([0, 1], abs=1e-6)
+    frame = pd.DataFrame({"id": pd.Categorical([-1, 3])})
+    booster = fit(frame, [0, 1], EXACT, 1, missing=-1)
+    assert b'"categorical":[3]' in booster.save_raw()

@@ -4,13 +4,12 @@ import json
 import pickle
 from functools import partial
 
+import glasswood as gw
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-
-import glasswood as gw
 
 
 @pytest.fixture

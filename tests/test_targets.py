@@ -47,7 +47,7 @@ def test_every_form_of_labels_and_weights(matrix, convert):
         (np.ma.array([0, 1, 2], mask=[0, 1, 0]), {}, "row 1 is NaN or null"),
         ([0, np.inf, 1], {}, "row 1 is inf"),
         (["0", "1", "2"], {}, "must hold numbers"),
-        ([0, 1], {}, r"shape \(2,\), but X has 3 rows"),
+        ([0, 1], {}, r"shape \(2,\), but must have one value for each of 3 rows"),
         (None, {}, "need labels"),
         ([0, 1, 2], {"objective": "binary:logistic"}, "row 2 is 2.0, but binary:logistic needs"),
         ([0, 0.5, 1], {"objective": "multi:softprob"}, "row 1 is 0.5"),
@@ -121,7 +121,7 @@ def test_named_columns_are_not_features_and_the_offset_is_found_again(
     expected = gw.train({}, data).predict(data)
     model.save(tmp_path / "model.json")
     assert np.array_equal(gw.load(tmp_path / "model.json").predict(frame), expected)
-    rmse = np.sqrt(np.mean((expected - y) ** 2))
+    rmse = np.sqrt(np.average((expected - y) ** 2, weights=weight))
     assert model.evals_result()["validation_0"]["rmse"][-1] == pytest.approx(rmse)
     with pytest.raises(gw.DataError, match=r"'ofset', which .* did you mean 'offset'"):
         model.fit(frame, "y", base_margin="ofset")

@@ -53,7 +53,8 @@ def test_aliases_mean_the_same(split, name, alias, value):
         ({"tree_method": "gpu_hist"}, "tree_method"),
         ({"num_class": 3}, "num_class=3 contradicts reg:squarederror"),
         ({"scale_pos_weight": 2}, "scale_pos_weight is for binary:logistic"),
-        ({"eval_metric": "merror"}, "merror does not suit"),
+        ({"max_dept": None}, 'did you mean "max_depth"'),
+        ({"early_stopping_rounds": 5}, "among the arguments of train"),
         ({"objective": "binary:logistic", "base_score": 1}, "between 0 and 1"),
         ({"monotone_constraints": "(1,0)"}, "monotone_constraints is not supported"),
         ({"nthread": 10**6}, "nthread must be at most"),
@@ -217,3 +218,16 @@ def test_logging(split, capfd):
     assert capfd.readouterr().out.splitlines() == expected
     gw.train({"verbosity": 2, "n_jobs": 3}, train)
     assert "400 rows, 5 features, 200 bins; 3 threads" in capfd.readouterr().err
+
+
+def test_a_metric_must_suit_the_objective_only_if_it_is_evaluated(split):
+    train, valid = split
+    assert gw.train({"eval_metric": "merror"}, train).num_boosted_rounds() == 10
+    with pytest.raises(gw.ParameterError, match="merror does not suit"):
+        gw.train({"eval_metric": "merror"}, train, evals=[(valid, "v")])
+
+
+def test_an_error_names_its_evaluation_set(split):
+    bad = gw.Dataset(np.zeros((1, 5)), [np.nan])
+    with pytest.raises(gw.DataError, match='evaluation set "late": the label in row 0'):
+        gw.train({}, split[0], evals=[(split[0], "train"), (bad, "late")])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._vectors import as_array
+from ._frames import Frame
 
 if TYPE_CHECKING:
     import polars as pl
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Cells:
-    """A frame or matrix, and the position in it of each of the model's features."""
+    """A frame, and the position in it of each of the model's features."""
 
-    source: Any
+    frame: Frame
     positions: list[int]
 
     def take(self, rows: NDArray[np.intp], *, as_numbers: bool = False) -> NDArray[Any]:
@@ -41,19 +41,7 @@ class Cells:
         return pl.Series(texts.tolist(), dtype=pl.String)
 
     def _column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        source, at = self.source, self.positions[feature]
-        if isinstance(source, np.ndarray):
-            return source[rows, at]
-        if hasattr(source, "iloc"):
-            series = source.iloc[rows, at]
-            if series.dtype.kind in "iuf":
-                has_nulls = series.isna().any()
-                return np.asarray(series.to_numpy(float, na_value=np.nan) if has_nulls else series)
-            return as_array(series.astype(object), "X")
-        series = source.to_series(at).gather(rows)
-        if series.dtype.is_integer() or series.dtype.is_float():
-            return np.asarray(series)
-        return np.array(series.to_list(), dtype=object)
+        return self.frame.cells(self.positions[feature], rows)
 
 
 def _is_missing(value: Any) -> bool:

@@ -30,8 +30,10 @@ def from_pandas(name: str, series: Any) -> _core.Column:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = dtype.categories
-        if levels.dtype.kind in "iuf":
-            levels = pl.Series(levels.to_numpy(getattr(levels.dtype, "numpy_dtype", None)))
+        if isinstance(levels.dtype, pd.DatetimeTZDtype):
+            levels = levels.tz_convert(None)
+        if levels.dtype.kind in "iufmM":
+            levels = _series(name, levels.to_numpy(getattr(levels.dtype, "numpy_dtype", None)))
         else:
             levels = pl.Series([str(level) for level in levels], dtype=pl.String)
         return _encoded(name, series.array.codes, levels)
@@ -49,16 +51,20 @@ def from_pandas(name: str, series: Any) -> _core.Column:
 
 
 def from_numpy(name: str, values: NDArray[Any]) -> _core.Column:
+    return from_polars(name, _series(name, values))
+
+
+def _series(name: str, values: NDArray[Any]) -> pl.Series:
     kind = values.dtype.kind
     if kind in "OUT":
-        return from_polars(name, _guess(name, values.tolist()))
+        return _guess(name, values.tolist())
     if kind not in "biufmM":
         raise _unsupported(name, values.dtype)
     if kind in "mM" and np.datetime_data(values.dtype)[0] not in ("us", "ns"):
         values = values.astype(f"{kind}8[ms]")
     elif kind == "f" and values.itemsize not in (4, 8):
         values = values.astype(np.float64)
-    return _core.Column(name, pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False)))
+    return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
 def _encoded(name: str, codes: NDArray[Any], levels: pl.Series) -> _core.Column:

@@ -15,6 +15,8 @@ __version__: str
 @final
 class Column:
     def __new__(cls, name: str, values: object, levels: object = None) -> Self: ...
+    @property
+    def is_categorical(self) -> bool: ...
 
 @final
 class Table:

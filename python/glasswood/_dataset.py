@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import _core, _vectors
-from ._features import Features, collect
+from ._features import Features
+from ._frames import as_frame
 from ._vectors import Floats
 from .errors import DataError
 
@@ -37,16 +38,19 @@ class Dataset:
         feature_names: Sequence[str] | None = None,
         feature_types: Sequence[str] | None = None,
         enable_categorical: bool = True,
+        _exclude: Sequence[Any] = (),
     ) -> None:
-        data = collect(data)
-        named = [values for values in (label, weight, base_margin) if isinstance(values, str)]
+        frame = as_frame(data)
+        named = [
+            values for values in (label, weight, base_margin, *_exclude) if isinstance(values, str)
+        ]
         self._features = Features(
-            data, names=feature_names, types=feature_types, missing=missing, exclude=named
+            frame, names=feature_names, types=feature_types, missing=missing, exclude=named
         )
         self._enable_categorical = enable_categorical
-        self.set_label(_vectors.resolve(data, label, "label"))
-        self.set_weight(_vectors.resolve(data, weight, "weight"))
-        self.set_base_margin(_vectors.resolve(data, base_margin, "base_margin"))
+        self.set_label(_vectors.resolve(frame, label, "label"))
+        self.set_weight(_vectors.resolve(frame, weight, "weight"))
+        self.set_base_margin(_vectors.resolve(frame, base_margin, "base_margin"))
         self._base_margin_column = base_margin if isinstance(base_margin, str) else None
 
     @property
@@ -79,13 +83,15 @@ class Dataset:
         self._base_margin_column = None
 
     def _per_row(self, values: Any, role: str) -> Floats | None:
-        return None if values is None else _vectors.one_per_row(values, self.num_row(), role)
+        if values is None:
+            return None
+        return _vectors.one_per_row(_vectors.as_floats(values, role), self.num_row(), role)
 
     def _margins(self, column: str | None) -> Floats | float | None:
         """Its own base margins, else those in the column that training took them from."""
         if self._base_margin is not None or column is None:
             return self._base_margin
-        found = self._features.column(column)
+        found = self._features.frame.find(column)
         return None if found is None else _vectors.margins(found, self.num_row())
 
     def _for_training(

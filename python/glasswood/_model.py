@@ -11,7 +11,7 @@ from . import _core, _vectors
 from ._cells import Cells
 from ._dataset import Dataset
 from ._explanation import Explanation
-from ._features import collect
+from ._frames import as_frame
 from ._vectors import Floats
 from .errors import ParameterError
 
@@ -72,7 +72,7 @@ class Model:
             feature_names=forest.labels,
             output_names=names,
             interactions=None if squares is None else classes_last(squares[..., :-1, :-1]),
-            _cells=Cells(*data._features.locate(forest.feature_names)),
+            _cells=Cells(data._features.frame, data._features.locate(forest.feature_names)),
             _rows=range(len(values)),
         )
 
@@ -164,7 +164,7 @@ class Model:
         column = column if base_margin is None else base_margin
         needed = names and ([*names, column] if isinstance(column, str) else names)
         return Dataset(
-            collect(X, needed), base_margin=column if isinstance(base_margin, str) else None
+            as_frame(X, needed), base_margin=column if isinstance(base_margin, str) else None
         )
 
     def _request(self, X: Any, base_margin: Any, rounds: Rounds) -> _core.Request:
@@ -172,7 +172,7 @@ class Model:
         if base_margin is None:
             margins = data._margins(forest.attributes.get(BASE_MARGIN_COLUMN))
         else:
-            given = _vectors.resolve(data._features.source, base_margin, "base_margin")
+            given = _vectors.resolve(data._features.frame, base_margin, "base_margin")
             margins = _vectors.margins(given, data.num_row())
         table = data._features.table(forest.feature_names)
         return _core.Request(forest, table, _checked(rounds, forest), margins, self._thread_count)

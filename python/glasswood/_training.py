@@ -65,7 +65,7 @@ def train(
         evals_result.clear()
         for data, metric, scores in history:
             evals_result.setdefault(data, {})[metric] = scores
-    return hooks.finish(forest)
+    return hooks.finish(forest, has_started=checked.rounds > 0)
 
 
 def _distinct_datasets(dtrain: Dataset, evals: list[tuple[Dataset, str]]) -> list[Dataset]:
@@ -86,11 +86,9 @@ def _as_text(pairs: list[tuple[str, Any]]) -> list[tuple[str, str]]:
     texts: list[tuple[str, str]] = []
     metrics: list[Any] = []
     for name, value in pairs:
-        if value is None:
-            continue
         if callable(value):
             raise ParameterError(f"{name} must be given by name; a function is not supported")
-        if name == "eval_metric":
+        if name == "eval_metric" and value is not None:
             metrics += value if isinstance(value, list | tuple) else [value]
         else:
             texts.append((str(name), str(value)))
@@ -101,6 +99,8 @@ def _sort_callbacks(
     callbacks: Sequence[TrainingCallback], patience: int | None, maximize: bool | None
 ) -> tuple[EarlyStopping | None, list[TrainingCallback]]:
     """Early stopping, which runs in the core, and the callbacks that run in Python."""
+    if not isinstance(callbacks, Sequence):
+        raise ParameterError("callbacks must be a list")
     for callback in callbacks:
         if not isinstance(callback, TrainingCallback):
             raise ParameterError(f"{callback!r} is not a glasswood.callbacks.TrainingCallback")
@@ -140,10 +140,15 @@ class _Hooks:
         self._booster._fitted = forest.with_attributes(attributes) if attributes else forest
         return self._booster
 
+    def _start(self, model: Booster) -> None:
+        for callback in self._callbacks:
+            if callback.before_training(model) not in (None, model):
+                raise ParameterError("before_training must return the model that it was given")
+
     def _before_round(self, epoch: int, forest: _core.Forest) -> bool:
         model = self._hold(forest)
-        for callback in self._callbacks if epoch == 0 else ():
-            callback.before_training(model)
+        if epoch == 0:
+            self._start(model)
         stops = [callback.before_iteration(model, epoch, self._log) for callback in self._callbacks]
         return any(stops)
 
@@ -156,8 +161,10 @@ class _Hooks:
         stops = [callback.after_iteration(model, epoch, self._log) for callback in self._callbacks]
         return any(stops)
 
-    def finish(self, forest: _core.Forest) -> Booster:
+    def finish(self, forest: _core.Forest, *, has_started: bool) -> Booster:
         model = self._hold(forest)
+        if not has_started:
+            self._start(model)
         for callback in self._callbacks:
             model = callback.after_training(model) or model
         return model

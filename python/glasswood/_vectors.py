@@ -5,21 +5,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._features import column_names, find_column
+from ._frames import Frame, from_sequence
 from .errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
 
 
-def resolve(data: Any, values: Any, role: str) -> Any:
-    """The column of `data` that `values` names, or `values` itself if it is no name."""
+def resolve(frame: Frame, values: Any, role: str) -> Any:
+    """The column of `frame` that `values` names, or `values` itself if it is no name."""
     if not isinstance(values, str):
         return values
-    column = find_column(data, values)
+    column = frame.find(values)
     if column is None:
         import difflib
 
-        close = difflib.get_close_matches(values, column_names(data) or [], n=1)
+        close = difflib.get_close_matches(values, frame.names or [], n=1)
         hint = f"; did you mean {close[0]!r}?" if close else ""
         raise DataError(f"{role} names the column {values!r}, which the data does not have{hint}")
     return column
@@ -27,34 +27,34 @@ def resolve(data: Any, values: Any, role: str) -> Any:
 
 def as_array(values: Any, role: str) -> NDArray[Any]:
     """Any sequence, series or frame as an array whose missing values are NaN or None."""
-    if hasattr(values, "collect"):
-        raise DataError(f"{role} is lazy; name its column in X, so that both are computed together")
+    if type(values).__name__ in ("LazyFrame", "Expr"):
+        raise DataError(f"{role} is lazy; make it a column of X and pass that column's name")
     if hasattr(values, "isna") and np.any(values.isna()):
         values = values.astype(object).where(values.notna(), None)
     elif hasattr(values, "mask") and isinstance(values, np.ndarray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
-    try:
-        return np.asarray(values)
-    except ValueError as error:
-        raise DataError(f"{role} must have one value per row: {error}") from error
+    return from_sequence(values, f"{role} must have one value per row")
 
 
 def as_floats(values: Any, role: str) -> Floats:
+    """A copy, so that the caller is free to change the original."""
     array = as_array(values, role)
     if array.dtype.kind not in "biufO" or (array.dtype.kind == "O" and _has_text(array)):
         kind = "text" if array.dtype.kind in "OUT" else array.dtype
         remedy = "; a classifier takes labels of any type" if role == "label" else ""
         raise DataError(f"{role} must hold numbers, not {kind}{remedy}")
     try:
-        return np.require(array, np.float64, ["C", "A", "E"])
+        return np.array(array, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"{role} must hold numbers: {error}") from error
 
 
-def one_per_row(values: Any, rows: int, role: str) -> Floats:
-    array = as_floats(values, role)
+def one_per_row(array: NDArray[Any], rows: int, role: str) -> NDArray[Any]:
     if array.shape not in ((rows,), (rows, 1)):
-        raise DataError(f"{role} has shape {array.shape}, but X has {rows} rows")
+        raise DataError(
+            f"{role} has shape {array.shape}, but must have one value for each of {rows} rows, "
+            "or be the name of one column"
+        )
     return array.reshape(rows)
 
 

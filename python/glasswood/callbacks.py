@@ -1,6 +1,7 @@
 """What watches a fit. The protocol is XGBoost's, and callbacks run on the calling thread."""
 
-from typing import TypeAlias
+import numbers
+from typing import Any, TypeAlias
 
 from ._booster import Booster
 from .errors import ParameterError
@@ -87,7 +88,7 @@ class EvaluationMonitor(TrainingCallback):
         self._unprinted = ""
 
 
-def _positive(count: int, what: str) -> int:
-    if not hasattr(count, "__index__") or not 0 < count < 2**63:
+def _positive(count: Any, what: str) -> int:
+    if not issubclass(type(count), numbers.Real) or not 0 < count < 2**63 or count % 1:
         raise ParameterError(f"{what} must be a whole number of at least 1, not {count!r}")
     return int(count)

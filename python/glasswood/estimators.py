@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core, _labels, _vectors
 from ._booster import Booster
 from ._dataset import Dataset
-from ._features import collect, without_column
+from ._frames import as_frame
 from ._loading import ESTIMATOR
 from ._model import Model, Rounds
 from ._training import train
@@ -111,16 +111,18 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
             verbose: Print the scores of every round, or of every so many.
         """
         given = (X, y, sample_weight, base_margin)
-        training, labels = self._dataset(*given)
+        training, labels = self._dataset(*given, self.feature_types)
         classes = self._find_classes(labels)
         training.set_label(labels if classes is None else _labels.encode(labels, classes))
         evals: list[tuple[Dataset, str]] = []
         for parts in _eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set):
-            data = training
+            data, name = training, f"validation_{len(evals)}"
             if any(part is not same for part, same in zip(parts, given, strict=True)):
-                data, labels = self._dataset(*parts, is_training=False)
-                data.set_label(labels if classes is None else _labels.encode(labels, classes))
-            evals.append((data, f"validation_{len(evals)}"))
+                try:
+                    data = self._evaluation_set(parts, sample_weight, classes)
+                except DataError as error:
+                    raise type(error)(f'evaluation set "{name}": {error}') from None
+            evals.append((data, name))
         history: EvalsLog = {}
         booster = train(
             self._training_params() | self._objective_params(classes),
@@ -131,30 +133,47 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
             verbose_eval=self._logs_by_default if verbose is None else verbose,
             callbacks=self.callbacks,
         )
+        if self.importance_type is not None:
+            booster.get_score(importance_type=self.importance_type)  # Checks the name.
         self._adopt(booster, classes, history)
         return self
 
     def _dataset(
-        self, X: Any, y: Any, weight: Any, base_margin: Any, *, is_training: bool = True
+        self, X: Any, y: Any, weight: Any, base_margin: Any, types: Sequence[str] | None
     ) -> tuple[Dataset, NDArray[Any]]:
         """A data set that still lacks its labels, and those as an array."""
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None")
-        X = collect(X)
-        labels = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
-        if labels.ndim == 2 and labels.shape[1] == 1:
+        frame = as_frame(X)
+        labels = _vectors.as_array(_vectors.resolve(frame, y, "y"), "y")
+        if labels.shape == (frame.shape[0], 1):
             message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-            labels = labels.ravel()
-        if labels.shape != X.shape[:1]:
-            raise DataError(f"y has shape {labels.shape}, but X has {X.shape[0]} rows")
-        if isinstance(y, str):
-            X = without_column(X, y)
-        types = self.feature_types if is_training else None
-        data = Dataset(
-            X, weight=weight, base_margin=base_margin, missing=self.missing, feature_types=types
-        )
-        return data, labels
+        labels = _vectors.one_per_row(labels, frame.shape[0], "y")
+        options = {"weight": weight, "base_margin": base_margin, "missing": self.missing}
+        return Dataset(frame, feature_types=types, _exclude=[y], **options), labels
+
+    def _evaluation_set(
+        self, parts: tuple[Any, Any, Any, Any], training_weight: Any, classes: NDArray[Any] | None
+    ) -> Dataset:
+        """Weights that training took from a column are found again by its name."""
+        X, y, weight, base_margin = parts
+        frame = as_frame(X)
+        if weight is None and isinstance(training_weight, str):
+            weight = None if frame.find(training_weight) is None else training_weight
+        data, labels = self._dataset(frame, y, weight, base_margin, None)
+        data.set_label(labels if classes is None else _labels.encode(labels, classes))
+        return data
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or R² for a regressor. `y` and `sample_weight` may name columns of X."""
+        if names := [name for name in (y, sample_weight) if isinstance(name, str)]:
+            X = as_frame(X)
+            y = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
+            sample_weight = _vectors.resolve(X, sample_weight, "sample_weight")
+            X = Dataset(X, _exclude=names)
+        mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
+        return float(mixin.score(self, X, y, sample_weight))
 
     def _training_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
@@ -190,7 +209,7 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _thread_count(self) -> int:
-        return max(self.n_jobs or 0, 0)
+        return max(int(self.n_jobs or 0), 0)
 
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         try:
@@ -230,7 +249,8 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> Floats:
         """Each feature's share of `importance_type`, which is the mean gain unless set."""
         values = np.array(self._forest.importance(self.importance_type or "gain"))
-        return values / (float(values.sum()) or 1.0)
+        values /= values.sum() or 1.0
+        return values
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model with its class, labels and parameters, for `glasswood.load`."""
@@ -259,6 +279,7 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
             saved = _wrap(booster, as_classifier=isinstance(self, ClassifierMixin))
         if isinstance(saved, ClassifierMixin) != isinstance(self, ClassifierMixin):
             raise ModelFileError(f"the file holds a {type(saved).__name__}; use glasswood.load")
+        saved.n_jobs = saved.n_jobs if self.n_jobs is None else self.n_jobs
         self.__dict__.clear()
         self.__dict__.update(vars(saved))
 
@@ -278,7 +299,7 @@ def _without_aliases(params: dict[str, Any]) -> dict[str, Any]:
         if name is None:
             for close in difflib.get_close_matches(given, _OWN_PARAMETERS, n=1, cutoff=0.8):
                 raise ParameterError(f"unknown parameter {given!r}; did you mean {close!r}?")
-            _core.Params([(given, str(value))])  # Raises the error that suits the name.
+            _core.Params([(given, str(value))])  # Passes only XGBoost's, left at their defaults.
         elif renamed.get(name) is None:
             renamed[name] = value
         elif value is not None and value != renamed[name]:
@@ -321,6 +342,8 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):  # type: ignore[misc
     The parameters are XGBoost's, and one left at None takes XGBoost's default.
     """
 
+    score = _BoostedTrees.score
+
     def predict(
         self,
         X: Any,
@@ -344,6 +367,8 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[mi
     The parameters are XGBoost's, and one left at None takes XGBoost's default.
     """
 
+    score = _BoostedTrees.score
+
     def _find_classes(self, labels: NDArray[Any]) -> NDArray[Any]:
         return _labels.find_classes(labels)
 
@@ -352,7 +377,8 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[mi
         objective = self.objective or "binary:logistic"
         if objective == "reg:squarederror":
             raise ParameterError(f"objective={objective!r} needs a regressor")
-        if self.num_class not in (None, count):
+        # A fold of a cross-validation may lack a class.
+        if self.num_class and self.num_class < count:
             raise ParameterError(f"num_class={self.num_class}, but y has {count} classes")
         # As in XGBoost, whose classifier has the binary objective as its default.
         if objective == "binary:logistic" and count > 2:

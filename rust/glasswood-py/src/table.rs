@@ -47,6 +47,11 @@ impl PyColumn {
         }
         Ok(PyColumn { name, data_type, chunks })
     }
+
+    #[getter]
+    fn is_categorical(&self) -> bool {
+        self.data_type.is_string() || matches!(self.data_type, DataType::Dictionary(..))
+    }
 }
 
 fn import(name: &str, source: &Bound<PyAny>) -> PyResult<(DataType, Vec<ArrayRef>)> {

@@ -143,11 +143,19 @@ pub fn train(
     let loans: Vec<Loan> =
         datasets.iter().map(|data| data.0.get().loan(py)).collect::<PyResult<_>>()?;
     let tables: Vec<Lent> = loans.iter().map(Loan::lend).collect::<PyResult<_>>()?;
-    let datasets: Vec<Dataset> = datasets
-        .iter()
-        .zip(&tables)
-        .map(|(data, table)| data.lend(table))
-        .collect::<PyResult<_>>()?;
+    let lend = |(at, (data, table))| {
+        PyDataset::lend(data, table).map_err(|error| {
+            match evals.iter().find(|eval| at > 0 && eval.1 == at) {
+                Some((name, _)) => PyErr::from_type(
+                    error.get_type(py),
+                    format!("evaluation set {name:?}: {}", error.value(py)),
+                ),
+                None => error,
+            }
+        })
+    };
+    let datasets: Vec<Dataset> =
+        datasets.iter().zip(&tables).enumerate().map(lend).collect::<PyResult<_>>()?;
     let early_stopping = early_stopping.map(PyEarlyStopping::convert).transpose()?;
     let finished = AtomicUsize::new(0);
     let on_tick =

@@ -123,25 +123,20 @@ impl Objective {
         }
     }
 
-    /// Such bounds at these margins, for the rows that have weight.
+    /// For the others, such bounds at these margins, over the rows that have weight.
     #[inline(always)]
     pub(crate) fn bounds(self, at: Margins, weights: Option<&[f64]>) -> Pair {
-        self.fixed_bounds().unwrap_or_else(
-            #[inline(always)]
-            || {
-                // Sizes order as their bits do, and a maximum of integers vectorises.
-                let rows = at.sums.iter().zip(at.labels);
-                let sizes =
-                    rows.map(|(sum, label)| (sum - (label - at.intercept)).abs().to_bits() as i64);
-                let largest = match weights {
-                    None => sizes.fold(0, i64::max),
-                    Some(all) => {
-                        sizes.zip(all).map(|(size, w)| size * i64::from(*w > 0.0)).fold(0, i64::max)
-                    }
-                };
-                Pair { gradient: f64::from_bits(largest as u64), hessian: 1.0 }
-            },
-        )
+        debug_assert_eq!(self, Objective::SquaredError);
+        // Sizes order as their bits do, and a maximum of integers vectorises.
+        let rows = at.sums.iter().zip(at.labels);
+        let sizes = rows.map(|(sum, label)| (sum - (label - at.intercept)).abs().to_bits() as i64);
+        let largest = match weights {
+            None => sizes.fold(0, i64::max),
+            Some(all) => {
+                sizes.zip(all).map(|(size, w)| size * i64::from(*w > 0.0)).fold(0, i64::max)
+            }
+        };
+        Pair { gradient: f64::from_bits(largest as u64), hessian: 1.0 }
     }
 
     /// Writes each row's first and second derivative of the loss, the first in `gradient_unit`s.

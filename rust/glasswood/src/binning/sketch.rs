@@ -1,8 +1,9 @@
 //! One pass over the rows that summarises each feature well enough to choose its cuts.
 //!
 //! A feature with few distinct values is counted exactly, so that a rare flag is never overlooked.
-//! Any other is represented by a weighted sample keyed by row number. Neither depends on how the
-//! rows are batched.
+//! Any other is represented by a weighted sample keyed by row number. If missing values and a few
+//! common ones crowd the others out of that sample, a second pass samples just the others. None of
+//! this depends on how the rows are batched.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -18,6 +19,8 @@ use crate::sum::order_free_sum;
 /// Sampled rows per bin. A bin's share of the weight is then right to about 9%.
 const SAMPLE_PER_BIN: usize = 128;
 const MIN_SAMPLE: usize = 1 << 15;
+/// With fewer sampled rows per bin outside its common values, a feature is sampled again.
+const MIN_SAMPLE_PER_BIN: usize = 16;
 /// Distinct values per bin up to which a feature is counted exactly.
 const COUNTED_PER_BIN: usize = 4;
 
@@ -50,7 +53,28 @@ pub(crate) fn choose_bins(
                 sketch.keep(sample.rows[first..last].iter().map(|row| values[row - rows.start]));
             }
         }
-        Ok(sketches.into_iter().map(|sketch| sketch.finish(&sample, max_bin)).collect())
+        let finish = |(feature, sketch): (usize, Sketch)| {
+            let has_missing = sketch.has_missing;
+            if let Some(count) = sketch.categories {
+                return Ok((Bins::Categories(count), has_missing));
+            }
+            let is_sampled = sketch.counts.is_none() && sample.certain > 0.0;
+            let mut values = sketch.weighted_values(&sample);
+            if is_sampled {
+                refine(
+                    &mut values,
+                    (features, feature),
+                    weights,
+                    sample.certain,
+                    max_bin,
+                    interrupt,
+                )?;
+            }
+            // At the default, missing values take one of the 256 bins so that a code fits a byte.
+            let max_bins = if max_bin == 256 && has_missing { 255 } else { max_bin };
+            Ok((Bins::from_weighted_values(&values, max_bins), has_missing))
+        };
+        group.zip(sketches).map(finish).collect()
     };
     let groups: Result<Vec<Vec<_>>> = groups.into_par_iter().map(sketch_group).collect();
     Ok(groups?.into_iter().flatten().collect())
@@ -61,8 +85,8 @@ struct Sample {
     rows: Vec<usize>,
     /// Absent if all are equal.
     weights: Option<Vec<f64>>,
-    /// Whether every row of positive weight was drawn.
-    is_complete: bool,
+    /// The weight from which a row is always drawn; zero if all are.
+    certain: f64,
 }
 
 impl Sample {
@@ -76,12 +100,56 @@ impl Sample {
             None => rows as f64 / size as f64,
             Some(weights) => certain_weight(weights, size),
         };
-        let key = Key::new(0);
-        let is_drawn = |&(at, row): &(u64, usize)| key.at(at).uniform() * certain < weight(row);
+        let is_drawn = |&(at, row): &(u64, usize)| is_drawn(at, weight(row), certain);
         let rows: Vec<usize> = (0..).zip(positive()).filter(is_drawn).map(|(_, row)| row).collect();
         let weights = weights.map(|all| rows.iter().map(|&row| all[row].max(certain)).collect());
-        Sample { rows, weights, is_complete }
+        Sample { rows, weights, certain }
     }
+}
+
+fn is_drawn(number: u64, weight: f64, certain: f64) -> bool {
+    Key::new(0).at(number).uniform() * certain < weight
+}
+
+/// If few sampled rows are outside the common values, replaces those by a denser sample.
+fn refine(
+    values: &mut Vec<(f64, f64)>,
+    (features, feature): (&Features, usize),
+    weights: Option<&[f64]>,
+    certain: f64,
+    max_bin: usize,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let total: f64 = values.iter().map(|value| value.1).sum();
+    let is_common =
+        |weight: f64| weight > (total / max_bin as f64).max(certain * MIN_SAMPLE_PER_BIN as f64);
+    let rare_rows =
+        values.iter().map(|value| value.1).filter(|weight| !is_common(*weight)).sum::<f64>()
+            / certain;
+    if rare_rows >= (MIN_SAMPLE_PER_BIN * max_bin) as f64 {
+        return Ok(());
+    }
+    values.retain(|value| is_common(value.1));
+    let certain = certain * (rare_rows + 1.0) / (SAMPLE_PER_BIN * max_bin) as f64;
+    let mut found: Vec<_> =
+        values.iter().map(|&(value, weight)| (sort_key(value), weight)).collect();
+    let (mut buffer, mut number) = ([0.0; READ_ROWS], 0);
+    for rows in blocks(0..features.rows(), READ_ROWS) {
+        interrupt.check()?;
+        features.read(feature, rows.start, &mut buffer[..rows.len()]);
+        for (row, &value) in rows.zip(&buffer) {
+            let weight = weights.map_or(1.0, |weights| weights[row]);
+            let is_rare = || {
+                values.binary_search_by_key(&sort_key(value), |common| sort_key(common.0)).is_err()
+            };
+            if !value.is_nan() && is_rare() && is_drawn(number, weight, certain) {
+                found.push((sort_key(value), weight.max(certain)));
+            }
+            number += u64::from(weight > 0.0);
+        }
+    }
+    *values = merge_weighted(found);
+    Ok(())
 }
 
 /// The weight from which a row is always drawn, lowered until a few heavy rows cannot use up the
@@ -111,7 +179,7 @@ impl Sketch {
         let is_ordered = categories.is_none();
         Sketch {
             categories,
-            counts: (is_ordered && !sample.is_complete).then(HashMap::default),
+            counts: (is_ordered && sample.certain > 0.0).then(HashMap::default),
             sampled: Vec::with_capacity(if is_ordered { sample.rows.len() } else { 0 }),
             has_missing: false,
         }
@@ -139,11 +207,9 @@ impl Sketch {
         }
     }
 
-    fn finish(self, sample: &Sample, max_bin: usize) -> (Bins, bool) {
-        if let Some(count) = self.categories {
-            return (Bins::Categories(count), self.has_missing);
-        }
-        let values = match (self.counts, &sample.weights) {
+    /// The distinct values in ascending order, each with its weight.
+    fn weighted_values(self, sample: &Sample) -> Vec<(f64, f64)> {
+        match (self.counts, &sample.weights) {
             (Some(counts), _) => merge_weighted(counts.into_iter().collect()),
             (None, Some(weights)) => {
                 let present = self.sampled.iter().zip(weights).filter(|(value, _)| !value.is_nan());
@@ -154,13 +220,10 @@ impl Sketch {
                 let mut keys: Vec<u64> = present.map(sort_key).collect();
                 keys.sort_unstable();
                 keys.chunk_by(u64::eq)
-                    .map(|run| (from_sort_key(run[0]), run.len() as f64))
+                    .map(|run| (from_sort_key(run[0]), run.len() as f64 * sample.certain.max(1.0)))
                     .collect()
             }
-        };
-        // At the default, missing values take one of the 256 bins so that a code fits a byte.
-        let max_bins = if max_bin == 256 && self.has_missing { 255 } else { max_bin };
-        (Bins::from_weighted_values(&values, max_bins), self.has_missing)
+        }
     }
 }
 

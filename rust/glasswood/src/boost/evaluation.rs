@@ -42,6 +42,7 @@ impl<'a> Evaluation<'a> {
         runtime: &Runtime,
     ) -> Result<Self> {
         let (rows, outputs) = (data.labels.len(), model.outputs());
+        params.metrics().iter().try_for_each(|metric| metric.check_objective(params.objective))?;
         params.objective.check_labels(data.labels, outputs)?;
         params.metrics().iter().try_for_each(|metric| metric.check_labels(data.labels, outputs))?;
         model.check_base_margin(data.base_margin, rows)?;

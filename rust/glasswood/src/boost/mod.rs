@@ -20,6 +20,9 @@ use crate::simd::SimdLevel;
 use evaluation::{Evaluation, initial_sums};
 use round::Rounds;
 
+/// Histograms number the rows in 32 bits.
+const MAX_ROWS: u64 = 4_000_000_000;
+
 /// What a fit returns.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -175,8 +178,14 @@ fn training_weights<'a>(params: &Params, data: &'a Dataset) -> Option<Cow<'a, [f
 fn model_without_trees(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Forest> {
     let (objective, outputs) = (params.objective, params.outputs(data.labels)?);
     ensure!(data.table.columns() > 0, Data, "the data has 0 features; at least 1 is required");
+    let rows = data.table.rows();
+    ensure!(
+        rows as u64 <= MAX_ROWS,
+        TooLarge,
+        "the data has {rows} rows; a fit takes at most {MAX_ROWS}"
+    );
     objective.check_labels(data.labels, outputs)?;
-    let schema = Schema::infer(data.table, weights);
+    let schema = Schema::infer(data.table, weights)?;
     if let Some(feature) = schema.kinds.iter().position(|kind| kind.categories().is_some()) {
         let column = schema.label(feature);
         ensure!(

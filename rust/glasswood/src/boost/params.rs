@@ -157,16 +157,22 @@ params! {
     booster: BoosterKind = BoosterKind::Trees;
 }
 
-/// XGBoost's parameters that have no counterpart here.
-const UNSUPPORTED: [&str; 8] = [
-    "monotone_constraints",
-    "interaction_constraints",
-    "num_parallel_tree",
-    "sampling_method",
-    "multi_strategy",
-    "updater",
-    "process_type",
-    "rate_drop",
+/// XGBoost's parameters that have no counterpart here, each with the value that describes what
+/// Glasswood does anyway, and what to do about any other.
+const WITHOUT_COUNTERPART: [(&str, &str, &str); 13] = [
+    ("monotone_constraints", "()", "is not supported"),
+    ("interaction_constraints", "", "is not supported"),
+    ("num_parallel_tree", "1", "is not supported"),
+    ("sampling_method", "uniform", "is not supported"),
+    ("multi_strategy", "one_output_per_tree", "is not supported"),
+    ("updater", "grow_quantile_histmaker", "is not supported"),
+    ("process_type", "default", "is not supported"),
+    ("rate_drop", "0", "is not supported"),
+    ("feature_weights", "", "is not supported"),
+    ("validate_parameters", "True", "cannot be turned off"),
+    ("use_label_encoder", "False", "is not needed; classifiers take any labels"),
+    ("silent", "0", "is gone; use verbosity=0"),
+    ("early_stopping_rounds", "0", "belongs among the arguments of train, not in params"),
 ];
 
 fn is_size(value: f64) -> bool {
@@ -178,17 +184,26 @@ fn is_fraction(value: f64) -> bool {
 }
 
 impl Params {
-    /// Reads parameters by name or alias. A list of metrics is separated by commas.
+    /// Reads parameters by name or alias. A list of metrics is separated by commas, and `None`
+    /// keeps the default.
     pub fn parse<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let mut params = Params::default();
         let mut seen: Vec<(&str, &str, &str)> = Vec::new();
         for (given, text) in pairs {
-            ensure!(!UNSUPPORTED.contains(&given), Parameter, "XGBoost's {given} is not supported");
+            if let Some((_, same, remedy)) =
+                WITHOUT_COUNTERPART.iter().find(|known| known.0 == given)
+            {
+                ensure!(text == *same || text == "None", Parameter, "XGBoost's {given} {remedy}");
+                continue;
+            }
             let name =
                 Self::NAMES.iter().find(|names| names.contains(&given)).ok_or_else(|| {
                     let hint = suggestion(given, Self::NAMES.concat());
                     Error::Parameter(format!("unknown parameter {given:?}{hint}"))
                 })?[0];
+            if text == "None" {
+                continue;
+            }
             let before = params.clone();
             params
                 .set(name, text.trim())
@@ -229,7 +244,7 @@ impl Params {
             Parameter,
             "base_score is a probability for {objective}, so it must be between 0 and 1"
         );
-        self.eval_metric.iter().try_for_each(|metric| metric.check_objective(objective))
+        Ok(())
     }
 
     /// The number of margins per row.

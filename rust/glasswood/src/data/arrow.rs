@@ -34,7 +34,8 @@ impl Column<'static> {
                     ordered(&arrow_array::new_empty_array(data_type)).ok_or_else(unsupported)?;
                 let parts =
                     chunks.iter().filter_map(|chunk| Some((chunk.len(), ordered(chunk)?.1)));
-                Ok(concatenate(Content::Ordered(quantity), parts.collect()))
+                let column = concatenate(Content::Ordered(quantity), parts.collect());
+                Ok(Column { is_single: *data_type == DataType::Float32, ..column })
             }
         }
     }
@@ -206,5 +207,5 @@ fn concatenate(content: Content, parts: Vec<(usize, Reader<'static>)>) -> Column
             (row, out) = (row + head.len(), tail);
         }
     };
-    Column { rows, content, reader: Box::new(reader) }
+    Column { rows, content, is_single: false, reader: Box::new(reader) }
 }

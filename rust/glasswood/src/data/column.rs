@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 
 /// A value that reads as an `f64`. `None` and NaN are missing.
 pub trait Number: Copy + Send + Sync + 'static {
+    /// Whether the type is float32, in which a marker for missing values arrives rounded.
+    #[doc(hidden)]
+    const IS_SINGLE: bool = false;
+
     /// The value, or NaN if it is missing.
     fn to_f64(self) -> f64;
 }
@@ -13,6 +17,8 @@ pub trait Number: Copy + Send + Sync + 'static {
 macro_rules! primitive_numbers {
     ($($type:ty),+) => {$(
         impl Number for $type {
+            const IS_SINGLE: bool = matches!(stringify!($type).as_bytes(), b"f32");
+
             #[inline(always)]
             fn to_f64(self) -> f64 {
                 self.as_()
@@ -29,6 +35,8 @@ impl Number for bool {
 }
 
 impl<T: Number> Number for Option<T> {
+    const IS_SINGLE: bool = T::IS_SINGLE;
+
     fn to_f64(self) -> f64 {
         self.map_or(f64::NAN, T::to_f64)
     }
@@ -72,7 +80,10 @@ impl Category {
         } else if value as i64 as f64 == value {
             Some(Category::Integer(value as i64))
         } else {
-            Some(Category::Decimal { decimal: value.to_string() })
+            // So that 0.1 is one category, whichever float type it came in.
+            let is_single = f64::from(value as f32) == value;
+            let decimal = if is_single { (value as f32).to_string() } else { value.to_string() };
+            Some(Category::Decimal { decimal })
         }
     }
 }
@@ -106,6 +117,7 @@ pub(super) enum Content {
 pub struct Column<'a> {
     pub(super) rows: usize,
     pub(super) content: Content,
+    pub(super) is_single: bool,
     pub(super) reader: Reader<'a>,
 }
 
@@ -120,6 +132,7 @@ impl<'a> Column<'a> {
         Column {
             rows: values.as_ref().len(),
             content: Content::Ordered(Quantity::Number),
+            is_single: T::IS_SINGLE,
             reader: Box::new(move |start, out| {
                 for (slot, value) in out.iter_mut().zip(&values.as_ref()[start..]) {
                     *slot = value.to_f64();

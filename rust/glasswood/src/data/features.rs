@@ -2,7 +2,7 @@
 
 use super::column::{Category, Content, Quantity};
 use super::schema::{Convention, FeatureKind, Schema};
-use super::table::{Table, blank_out, positions_by_name};
+use super::table::{Table, positions_by_name};
 use crate::error::{Error, Result, ensure, suggestion};
 
 /// How a column's values become the feature's.
@@ -57,7 +57,7 @@ impl<'a> Features<'a> {
         self.table.read(column, start, out);
         match conversion {
             Conversion::Unchanged => {}
-            Conversion::Number => self.convert_numbers(out),
+            Conversion::Number => self.convert_numbers(column, out),
             Conversion::Constant(value) => out.fill(*value),
             Conversion::Truncate(count) => {
                 let lowest = if self.schema.convention == Convention::Lightgbm {
@@ -89,7 +89,7 @@ impl<'a> Features<'a> {
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
         if self.sources.is_empty() && !out.is_empty() {
             self.table.read_row(row, out);
-            return self.convert_numbers(out);
+            return self.convert_numbers(0, out);
         }
         out.chunks_mut(1).enumerate().for_each(|(feature, value)| self.read(feature, row, value));
     }
@@ -102,14 +102,14 @@ impl<'a> Features<'a> {
         }
         let mut value = [value];
         if self.schema.kinds[feature] == FeatureKind::Ordered(Quantity::Number) {
-            self.convert_numbers(&mut value);
+            self.convert_numbers(self.sources[feature].0, &mut value);
         }
         self.sources[feature].1 = Conversion::Constant(value[0]);
     }
 
-    fn convert_numbers(&self, values: &mut [f64]) {
+    fn convert_numbers(&self, column: usize, values: &mut [f64]) {
         self.follow_convention(values);
-        blank_out(self.schema.missing, values);
+        self.table.blank_out(self.schema.missing, column, values);
     }
 
     fn follow_convention(&self, values: &mut [f64]) {

@@ -83,15 +83,27 @@ impl Schema {
     }
 
     /// Reads the schema off training data. Rows of weight zero contribute no categories.
-    pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Schema {
+    pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
         let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
         let kinds = (0..table.columns()).into_par_iter().map(|at| infer_kind(table, at, counts));
-        Schema {
+        let schema = Schema {
             names: table.names().map(<[String]>::to_vec),
             kinds: kinds.collect(),
             missing: table.missing(),
             convention: Convention::Glasswood,
+        };
+        for (feature, kind) in schema.kinds.iter().enumerate() {
+            let FeatureKind::Coded(all) = kind else { continue };
+            let is_huge = |code: &Category| matches!(code, Category::Integer(code) if code.unsigned_abs() >= 1 << 53);
+            ensure!(
+                !all.iter().any(is_huge),
+                Data,
+                "{} has codes past 2⁵³, which floats cannot tell apart; make it a string or \
+                 category column",
+                schema.label(feature)
+            );
         }
+        Ok(schema)
     }
 
     /// Checks a schema that came from a file.

@@ -10,8 +10,8 @@ use crate::error::{Result, ensure};
 type DenseReader<'a> = Box<dyn Fn(usize, usize, &mut [f64]) + Send + Sync + 'a>;
 
 enum Source<'a> {
-    /// With the strides down and across.
-    Dense(DenseReader<'a>, [usize; 2]),
+    /// With the strides down and across, and whether it is float32.
+    Dense(DenseReader<'a>, [usize; 2], bool),
     Columns(Vec<Column<'a>>),
 }
 
@@ -77,7 +77,7 @@ impl<'a> Table<'a> {
                 }
             }
         };
-        Ok(Self::new(Source::Dense(Box::new(reader), strides), shape[0], shape[1]))
+        Ok(Self::new(Source::Dense(Box::new(reader), strides, T::IS_SINGLE), shape[0], shape[1]))
     }
 
     /// Named columns of one length.
@@ -125,6 +125,14 @@ impl<'a> Table<'a> {
     /// Makes this number count as missing, besides NaN. A fitted model remembers it.
     pub fn with_missing(mut self, marker: f64) -> Self {
         self.missing = Some(marker).filter(|marker| !marker.is_nan());
+        if let (Source::Columns(columns), Some(marker)) =
+            (&mut self.source, Category::from_number(marker))
+        {
+            for column in columns {
+                let Content::Levels(levels) = &mut column.content else { continue };
+                levels.iter_mut().for_each(|level| _ = level.take_if(|level| *level == marker));
+            }
+        }
         self
     }
 
@@ -160,14 +168,31 @@ impl<'a> Table<'a> {
     /// Reads numbers, or positions in the column's levels, from row `start` on.
     pub(super) fn read(&self, column: usize, start: usize, out: &mut [f64]) {
         match &self.source {
-            Source::Dense(reader, [down, across]) => {
+            Source::Dense(reader, [down, across], _) => {
                 reader(start * down + column * across, *down, out)
             }
             Source::Columns(columns) => (columns[column].reader)(start, out),
         }
         if let Content::Ordered(Quantity::Number) = self.content(column) {
-            blank_out(self.missing, out);
+            self.blank_out(self.missing, column, out);
         }
+    }
+
+    /// Replaces `marker` with NaN in values read from a column.
+    pub(super) fn blank_out(&self, marker: Option<f64>, column: usize, values: &mut [f64]) {
+        let Some(marker) = marker else { return };
+        let is_single = match &self.source {
+            Source::Dense(.., is_single) => *is_single,
+            Source::Columns(columns) => columns[column].is_single,
+        };
+        let marker = if is_single && (marker as f32).is_normal() {
+            f64::from(marker as f32)
+        } else {
+            marker
+        };
+        values
+            .iter_mut()
+            .for_each(|value| *value = if *value == marker { f64::NAN } else { *value });
     }
 
     pub(super) fn is_dense(&self) -> bool {
@@ -176,9 +201,9 @@ impl<'a> Table<'a> {
 
     /// Reads all columns of one row.
     pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
-        if let Source::Dense(reader, [down, across]) = &self.source {
+        if let Source::Dense(reader, [down, across], _) = &self.source {
             reader(row * down, *across, out);
-            return blank_out(self.missing, out);
+            return self.blank_out(self.missing, 0, out);
         }
         out.chunks_mut(1).enumerate().for_each(|(column, value)| self.read(column, row, value));
     }
@@ -203,15 +228,6 @@ impl<'a> Table<'a> {
 
 fn level_at(levels: &[Option<Category>], position: f64) -> Option<&Category> {
     if position >= 0.0 { levels.get(position as usize)?.as_ref() } else { None }
-}
-
-/// Replaces `marker` with NaN, also where it was rounded to `f32` on its way into the data.
-pub(super) fn blank_out(marker: Option<f64>, values: &mut [f64]) {
-    let Some(marker) = marker else { return };
-    let rounded = if (marker as f32).is_normal() { f64::from(marker as f32) } else { marker };
-    for value in values {
-        *value = if *value == marker || *value == rounded { f64::NAN } else { *value };
-    }
 }
 
 pub(super) fn positions_by_name(names: &[String]) -> Result<HashMap<&str, usize>> {

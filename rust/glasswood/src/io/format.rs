@@ -129,6 +129,7 @@ pub(super) fn is_ours(bytes: &[u8]) -> bool {
 
 pub(super) fn read(bytes: &[u8]) -> Result<Forest> {
     let version = parse::<Header>(bytes)?.version.unwrap_or_default();
+    ensure!(version.as_u64() >= Some(VERSION), ModelFile, "{version} is not a format version");
     ensure!(
         version == VERSION,
         ModelFile,

@@ -1,0 +1,198 @@
+"""Whatever users pass as X, behind one interface."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from .errors import DataError, DataTypeError
+
+# Up to this many cells, copying a pandas frame into a matrix is quicker than sharing its columns.
+_FEW_CELLS = 1_000_000
+
+
+class Frame:
+    """Shares the caller's values, but not later changes to a frame's rows or columns."""
+
+    names: list[str] | None
+    shape: tuple[int, int]
+
+    def matrix(self) -> NDArray[Any] | None:
+        """All of it as one float array, if that costs no large copy."""
+        return None
+
+    def column(self, at: int, name: str) -> _core.Column:
+        raise NotImplementedError
+
+    def series(self, at: int) -> Any:
+        """A column in a form that NumPy can convert."""
+        raise NotImplementedError
+
+    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Some of a column's values: numbers, or Python objects with None for missing."""
+        series = self.series(at).gather(rows)
+        if series.dtype.is_integer() or series.dtype.is_float():
+            return np.asarray(series)
+        return np.array(series.to_list(), dtype=object)
+
+    def find(self, name: str) -> Any:
+        """The series of this name, if there is one."""
+        return self.series(self.names.index(name)) if self.names and name in self.names else None
+
+
+class _Matrix(Frame):
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = _as_matrix(array)
+        self.names, self.shape = None, (len(array), array.shape[1])
+
+    def matrix(self) -> NDArray[Any] | None:
+        return self._array if self._array.dtype.kind == "f" else None
+
+    def column(self, at: int, name: str) -> _core.Column:
+        from ._columns import from_numpy
+
+        return from_numpy(name, self._array[:, at])
+
+    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        return np.asarray(self._array[rows, at])
+
+
+class _Polars(Frame):
+    def __init__(self, frame: Any) -> None:
+        self._series = frame.get_columns()
+        self.names, self.shape = frame.columns, frame.shape
+
+    def column(self, at: int, name: str) -> _core.Column:
+        from ._columns import from_polars
+
+        return from_polars(name, self._series[at])
+
+    def series(self, at: int) -> Any:
+        return self._series[at]
+
+
+class _Pandas(Frame):
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame.copy(deep=False)
+        self.names, self.shape = _distinct(frame.columns.tolist()), frame.shape
+
+    def matrix(self) -> NDArray[Any] | None:
+        if set(self._frame.dtypes) not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
+            return None
+        # Strided columns are those of one row-major array, which pandas then hands back as it is.
+        if self._frame.size > _FEW_CELLS and self.series(0).to_numpy().flags.contiguous:
+            return None
+        return _as_matrix(self._frame.to_numpy())
+
+    def column(self, at: int, name: str) -> _core.Column:
+        from ._columns import from_pandas
+
+        return from_pandas(name, self.series(at))
+
+    def series(self, at: int) -> Any:
+        return self._frame.iloc[:, at]
+
+    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        series = self._frame.iloc[rows, at]
+        if series.dtype.kind not in "iuf":
+            return np.asarray(series.astype(object).where(series.notna(), None))
+        return np.asarray(series.to_numpy(float, na_value=np.nan) if series.hasnans else series)
+
+
+class _Arrow(Frame):
+    def __init__(self, table: Any) -> None:
+        from_pandas = json.loads((table.schema.metadata or {}).get(b"pandas", "{}"))
+        index = [
+            name for name in from_pandas.get("index_columns", ()) if name in table.schema.names
+        ]
+        self._table = table.drop_columns(index)
+        self.names, self.shape = _distinct(self._table.schema.names), self._table.shape
+
+    def column(self, at: int, name: str) -> _core.Column:
+        return _core.Column(name, self._table.column(at))
+
+    def series(self, at: int) -> Any:
+        import polars as pl
+
+        return pl.Series(self._table.column(at))
+
+
+def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
+    """A lazy frame computes only the `needed` columns, if it has them all."""
+    if isinstance(data, Frame):
+        return data
+    if isinstance(data, np.ndarray):
+        return _Matrix(data)
+    if _is_instance(data, "polars", "LazyFrame"):
+        places = {name: at for at, name in enumerate(data.collect_schema().names())}
+        if needed is not None and places.keys() >= set(needed):
+            data = data.select(sys.modules["polars"].nth([places[name] for name in set(needed)]))
+        return _Polars(data.collect())
+    if _is_instance(data, "polars", "DataFrame"):
+        return _Polars(data)
+    if _is_instance(data, "pandas", "DataFrame"):
+        return _Pandas(data)
+    if hasattr(data, "tocsr"):
+        raise DataTypeError("sparse input is not supported; pass X.toarray()")
+    if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", (0, 0))) == 2:
+        if type(data).__module__.startswith("pyarrow"):
+            return _Arrow(sys.modules["pyarrow"].table(data))
+        import polars as pl
+
+        return _Polars(pl.DataFrame(data))
+    first = data[0] if isinstance(data, list) and data else None
+    if data is None or isinstance(data, str | bytes | dict) or isinstance(first, dict):
+        raise DataTypeError(
+            f"X must be a frame, an array or a list of rows, not {type(data).__name__}; "
+            "make a DataFrame of files or dictionaries first"
+        )
+    return _Matrix(from_sequence(data, "the rows of X must have one length"))
+
+
+def from_sequence(values: Any, complaint: str) -> NDArray[Any]:
+    """As `np.asarray`, which on its own turns numbers and NaN into text if any value is text."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{complaint}: {error}") from error
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.asarray(values, dtype=object)
+    return array
+
+
+def _distinct(labels: list[Any]) -> list[str]:
+    names = [str(label) for label in labels]
+    if len(set(names)) < len(names):
+        raise DataError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
+    return names
+
+
+def _is_instance(data: Any, module: str, name: str) -> bool:
+    """An object cannot come from a library that is not loaded, so this never imports one."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers become aligned floats with forward strides; most arrays already are."""
+    if array.ndim != 2:
+        raise DataError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one feature or X.reshape(1, -1) for one row"
+        )
+    kind = array.dtype.kind
+    if kind == "c":
+        raise DataTypeError("Complex data not supported")
+    if kind in "biuf":
+        is_short = array.itemsize <= (4 if kind == "f" else 2)
+        array = array.astype(np.float32 if is_short else np.float64, copy=False)
+    if hasattr(array, "filled"):
+        masked: Any = array
+        array = (masked if kind in "biuf" else masked.astype(object)).filled(np.nan)
+    if not array.flags.aligned or any(s < 0 or s % array.itemsize for s in array.strides):
+        array = array.copy()
+    return np.asarray(array)
