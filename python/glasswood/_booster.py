@@ -70,7 +70,12 @@ class Booster(Model):
         """
         if not (pred_leaf or pred_contribs or pred_interactions):
             output = "margin" if output_margin else "prediction"
-            values = self._predict(data, output, base_margin, iteration_range)
+            values = None
+            if base_margin is None and iteration_range is None and self._fitted is not None:
+                # The same shortcut as in `_predict`, whose calls would show in scoring one row.
+                values = _core.predict_matrix(self._fitted, data, output, self._threads)
+            if values is None:
+                values = self._predict(data, output, base_margin, iteration_range)
             return values[:, np.newaxis] if strict_shape and values.ndim == 1 else values
         if pred_leaf + pred_contribs + pred_interactions > 1:
             raise ParameterError("choose one of pred_leaf, pred_contribs and pred_interactions")

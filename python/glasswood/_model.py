@@ -131,7 +131,7 @@ class Model:
 
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         """Flat if there is one value per row."""
-        if type(X) is np.ndarray and base_margin is None and rounds is None:
+        if base_margin is None and rounds is None:
             values = _core.predict_matrix(self._forest, X, output, self._thread_count)
             if values is not None:
                 return values

@@ -1,7 +1,9 @@
 //! Predictions and explanations of a forest.
 
 use glasswood::{Axis, ExplainOptions, Forest, Output, PredictOptions, Stages, Table};
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{
+    PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArray, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -46,7 +48,9 @@ pub fn predict_matrix<'py>(
     threads: usize,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let (py, model, output) = (array.py(), &*model.0, output.parse().map_err(raise)?);
-    let Some(matrix) = Matrix::borrow(array) else { return Ok(None) };
+    // A subclass, such as a masked array, may mean more than its values.
+    let is_plain = array.is_exact_instance_of::<PyUntypedArray>();
+    let Some(matrix) = is_plain.then(|| Matrix::borrow(array)).flatten() else { return Ok(None) };
     let Some(table) = matrix.view() else { return Ok(None) };
     let options = PredictOptions { threads, ..PredictOptions::default() };
     let values = run(py, scoring_work(model, &table), options, |options| {

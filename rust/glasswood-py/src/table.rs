@@ -8,9 +8,7 @@ use arrow_array::types::Int32Type;
 use arrow_array::{ArrayReader, ArrayRef, DictionaryArray};
 use arrow_schema::{ArrowError, DataType};
 use glasswood::{BaseMargin, Column, Number, Table};
-use numpy::{
-    Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
-};
+use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -129,15 +127,15 @@ impl PyTable {
 
 /// A borrowed float matrix.
 pub enum Matrix<'py> {
-    Single(PyReadonlyArray2<'py, f32>),
-    Double(PyReadonlyArray2<'py, f64>),
+    Single(Bound<'py, PyArray2<f32>>),
+    Double(Bound<'py, PyArray2<f64>>),
 }
 
 impl<'py> Matrix<'py> {
     pub fn borrow(array: &Bound<'py, PyAny>) -> Option<Self> {
         match array.cast::<PyArray2<f32>>() {
-            Ok(single) => single.try_readonly().ok().map(Matrix::Single),
-            Err(_) => array.cast::<PyArray2<f64>>().ok()?.try_readonly().ok().map(Matrix::Double),
+            Ok(single) => Some(Matrix::Single(single.clone())),
+            Err(_) => array.cast().ok().cloned().map(Matrix::Double),
         }
     }
 
@@ -190,7 +188,7 @@ impl Loan<'_, '_> {
     }
 }
 
-fn view<'a, T: Element + Number>(array: &'a PyReadonlyArray2<T>) -> Option<Table<'a>> {
+fn view<'a, T: Element + Number>(array: &'a Bound<PyArray2<T>>) -> Option<Table<'a>> {
     let shape = [array.shape()[0], array.shape()[1]];
     if shape.contains(&0) {
         return Table::strided::<T>(&[], shape, [0, 0]).ok();
@@ -207,7 +205,8 @@ fn view<'a, T: Element + Number>(array: &'a PyReadonlyArray2<T>) -> Option<Table
     let span = (shape[0] - 1) * down + (shape[1] - 1) * across + 1;
     // SAFETY: the pointer is aligned, and with these strides the span from the array's first
     // element to its last lies in one buffer, which the borrow keeps alive. Any bits are a valid
-    // float, and the table reads only the array's own elements.
+    // float, and the table only reads. As with NumPy's own calls, the caller must not write to or
+    // resize the array from another thread meanwhile.
     let values = unsafe { std::slice::from_raw_parts(array.data(), span) };
     Table::strided(values, shape, [down, across]).ok()
 }

@@ -30,7 +30,7 @@ fn check(features: &[Feature], params: Params) {
         )
         .unwrap()
         .model;
-    for (rows, rounds) in [(1, None), (23, Some(1..4)), (24, None), (300, Some(2..3)), (1030, None)]
+    for (rows, rounds) in [(1, None), (47, Some(1..4)), (49, None), (300, Some(2..3)), (1030, None)]
     {
         let mut data = Data::new(1, rows, features, params.objective);
         // Rows exactly on thresholds, and missing values where training had none.

@@ -1,14 +1,12 @@
 //! How one feature's values map to bins.
 
-use crate::simd::padded;
-
-const MAX_COUNTED_CUTS: usize = 32;
+use super::cuts::Cuts;
 
 /// Bins are numbered from 0, and the number after the last stands for a missing value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Bins {
     /// Ascending cuts. A value equal to a cut belongs to the bin above it.
-    Cuts(Vec<f64>),
+    Cuts(Cuts),
     /// One bin for each of this many categories.
     Categories(usize),
 }
@@ -20,7 +18,7 @@ impl Bins {
     pub fn from_weighted_values(values: &[(f64, f64)], max_bins: usize) -> Bins {
         let cut_before = |at: usize| cut_between(values[at - 1].0, values[at].0);
         if values.len() <= max_bins {
-            return Bins::Cuts((1..values.len()).map(cut_before).collect());
+            return Bins::Cuts(Cuts::new((1..values.len()).map(cut_before).collect()));
         }
         let heavy = heavy_weight(values, max_bins);
         let light = || values.iter().map(|value| value.1).filter(|weight| *weight < heavy);
@@ -47,7 +45,7 @@ impl Bins {
                 (filled, light_left) = (filled + weight, light_left - weight);
             }
         }
-        Bins::Cuts(cuts)
+        Bins::Cuts(Cuts::new(cuts))
     }
 
     /// The number of bins, which is also the code of a missing value.
@@ -61,56 +59,15 @@ impl Bins {
     /// Writes the bin of each value.
     #[inline(always)]
     pub fn assign(&self, values: &[f64], out: &mut [u32]) {
-        let missing = self.count() as u32;
         match self {
-            Bins::Categories(_) => {
+            Bins::Cuts(cuts) => cuts.assign(values, out),
+            Bins::Categories(count) => {
                 for (bin, &code) in out.iter_mut().zip(values) {
-                    *bin = if code.is_nan() { missing } else { code as u32 };
-                }
-            }
-            // Comparing with every cut runs in vector lanes, which a search cannot.
-            Bins::Cuts(cuts) if cuts.len() <= MAX_COUNTED_CUTS => {
-                for (bins, values) in out.chunks_mut(32).zip(values.chunks(32)) {
-                    let mut ranks = [0u64; 32];
-                    let group: [f64; 32] = values.try_into().unwrap_or_else(|_| padded(values));
-                    for cut in cuts {
-                        for (rank, value) in ranks.iter_mut().zip(&group) {
-                            *rank += u64::from(cut <= value);
-                        }
-                    }
-                    for ((bin, rank), value) in bins.iter_mut().zip(ranks).zip(group) {
-                        *bin = if value.is_nan() { missing } else { rank as u32 };
-                    }
-                }
-            }
-            Bins::Cuts(cuts) => {
-                let (groups, rest) = values.as_chunks::<8>();
-                let (group_bins, rest_bins) = out.as_chunks_mut::<8>();
-                for (bins, group) in group_bins.iter_mut().zip(groups) {
-                    *bins = ranks(cuts, group);
-                }
-                for (bin, &value) in rest_bins.iter_mut().zip(rest) {
-                    [*bin] = ranks(cuts, &[value]);
+                    *bin = if code.is_nan() { *count as u32 } else { code as u32 };
                 }
             }
         }
     }
-}
-
-/// How many cuts are at or below each value; one more than all of them for NaN. The searches run
-/// in step, so that their loads overlap.
-#[inline(always)]
-fn ranks<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
-    let (mut ranks, mut span) = ([0; N], cuts.len() + 1);
-    while span > 1 {
-        let half = span / 2;
-        for (rank, value) in ranks.iter_mut().zip(values) {
-            let is_above = cuts[*rank + half - 1] <= *value;
-            *rank = std::hint::select_unpredictable(is_above, *rank + half, *rank);
-        }
-        span -= half;
-    }
-    std::array::from_fn(|at| if values[at].is_nan() { cuts.len() + 1 } else { ranks[at] } as u32)
 }
 
 /// The weight from which a value fills a bin alone, once heavier values have taken theirs.
@@ -143,7 +100,7 @@ mod tests {
 
     fn cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> {
         let Bins::Cuts(cuts) = Bins::from_weighted_values(values, max_bins) else { unreachable!() };
-        cuts
+        cuts.to_vec()
     }
 
     #[test]
@@ -179,21 +136,6 @@ mod tests {
             let values: Vec<_> = (0..60).map(|at| (at as f64, weight(at))).collect();
             let max_bins = 2 + seed as usize % 57;
             assert_eq!(cuts(&values, max_bins).len(), max_bins - 1, "seed {seed}");
-        }
-    }
-
-    #[test]
-    fn values_land_in_the_bin_that_a_plain_search_finds() {
-        for count in 0..40 {
-            let cuts: Vec<f64> = (0..count).map(f64::from).collect();
-            let mut values: Vec<f64> = (-3..90).map(|at| f64::from(at) / 2.0).collect();
-            values.extend([f64::INFINITY, f64::NEG_INFINITY, f64::NAN]);
-            let mut bins = vec![0; values.len()];
-            Bins::Cuts(cuts.clone()).assign(&values, &mut bins);
-            assert_eq!(bins.pop(), Some(count + 1));
-            for (bin, value) in bins.into_iter().zip(values) {
-                assert_eq!(bin as usize, cuts.partition_point(|cut| *cut <= value));
-            }
         }
     }
 }

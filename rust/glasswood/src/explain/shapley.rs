@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::forest::{Forest, Output, PredictOptions};
 use crate::memory::zeros;
 use crate::parallel::with_threads;
-use crate::shap::{ByBackground, ByCover, Grid, Plans, ROW_MULTIPLE, pair_column};
+use crate::shap::{ByBackground, Grid, Plans, ROW_MULTIPLE, add_by_cover, pair_column};
 use crate::simd::vectorized;
 use crate::sum::weighted_mean;
 
@@ -187,12 +187,12 @@ impl Task<'_> {
             (contributions.len() / (outputs * width), used.len(), squares.is_some());
         let values = Grid::read(&self.features, plans, first_row..first_row + rows)?;
         let mut credit = Grid::zeros(self.credit_columns(pairs), rows)?;
-        let (mut by_cover, mut by_background) = (ByCover::default(), ByBackground::default());
+        let mut by_background = ByBackground::default();
         for output in 0..outputs {
             let trees = model.trees_for(output, self.trees.clone()).map(|tree| &plans.trees[tree]);
-            let trees = trees.take_while(|_| options.check_interrupt().is_ok());
+            let mut trees = trees.take_while(|_| options.check_interrupt().is_ok());
             match &self.background {
-                None => by_cover.add(trees, (&values, slots, pairs), &mut credit, options.simd),
+                None => add_by_cover(&mut trees, (&values, slots, pairs), &mut credit, options.simd),
                 Some(background) => trees.for_each(|plan| {
                     vectorized!(options.simd, _ => by_background.add(plan, (&values, slots, pairs), background, &mut credit));
                 }),

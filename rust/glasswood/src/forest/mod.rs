@@ -158,7 +158,7 @@ impl Forest {
     fn scorer(&self) -> &Scorer {
         self.layouts.scorer.get_or_init(|| {
             let outputs = (0..self.trees.len()).map(|tree| self.output_of(tree) as u32).collect();
-            Arc::new(Scorer::new(self.schema.clone(), self.trees.clone(), outputs))
+            Arc::new(Scorer::new(&self.schema, &self.trees, outputs))
         })
     }
 

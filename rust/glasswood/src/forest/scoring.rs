@@ -89,6 +89,11 @@ impl Forest {
         let mut leaves = zeros(table.rows(), trees.len())?;
         self.for_each_block(&features, trees, options, &mut leaves, |job, leaves, scratch| {
             self.scorer().find_leaves(job, leaves, scratch);
+            let trees = self.trees[job.trees.clone()].iter().cycle();
+            leaves
+                .iter_mut()
+                .zip(trees)
+                .for_each(|(leaf, tree)| *leaf = tree.number(*leaf as usize));
         })?;
         Ok(leaves)
     }

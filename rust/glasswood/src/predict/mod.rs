@@ -1,44 +1,44 @@
 //! Sending rows through trees.
 //!
-//! A block of rows goes through the upper levels of a tree all at once, a byte per row ([`tops`]).
-//! Below those, and for a few rows, several paths are walked in step ([`walk`]). Either way a
-//! row's leaves are added in the order of the trees, so all paths give the same bits.
+//! Values first become one-byte [`ranks`]. A block of rows goes through the upper levels of a tree
+//! all at once ([`tops`]). Below those, and for a few rows, several paths are followed in step
+//! ([`walk`]). Either way a row's leaves are added in the order of the trees, so all paths give the
+//! same bits.
 
+mod ranks;
 mod tops;
 mod walk;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use crate::data::{Features, Schema};
 use crate::simd::{SimdLevel, vectorized};
 use crate::tree::Tree;
+use ranks::{Block, Plane, Ranker, Row};
 use tops::Tops;
 use walk::Walker;
 
 /// Rows scored together.
 pub(crate) const BLOCK_ROWS: usize = 256;
 /// Fewer rows are quicker one at a time.
-const MIN_BLOCK_ROWS: usize = 24;
+const MIN_BLOCK_ROWS: usize = 48;
 
 /// A forest's trees, laid out for scoring.
 pub(crate) struct Scorer {
-    schema: Arc<Schema>,
-    trees: Vec<Arc<Tree>>,
     /// The output that each tree adds to.
     outputs: Vec<u32>,
+    ranker: Ranker,
     walker: Walker,
-    /// Built on first use, which a service that scores single rows never makes.
-    tops: OnceLock<Tops>,
+    tops: Tops,
 }
 
 /// One thread's working memory.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    values: Vec<f64>,
-    keys: Vec<u64>,
+    row: Row,
+    block: Block,
     sums: Vec<[f64; BLOCK_ROWS]>,
-    tops: tops::Scratch,
 }
 
 /// At most [`BLOCK_ROWS`] rows, and the trees to send them through.
@@ -50,58 +50,56 @@ pub(crate) struct Job<'a> {
 }
 
 impl Scorer {
-    pub fn new(schema: Arc<Schema>, trees: Vec<Arc<Tree>>, outputs: Vec<u32>) -> Self {
-        Scorer { walker: Walker::new(&trees), schema, trees, outputs, tops: OnceLock::new() }
+    pub fn new(schema: &Schema, trees: &[Arc<Tree>], outputs: Vec<u32>) -> Self {
+        let ranker = Ranker::new(
+            trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split),
+            schema,
+        );
+        Scorer {
+            outputs,
+            walker: Walker::new(trees, &ranker),
+            tops: Tops::new(trees, schema, &ranker),
+            ranker,
+        }
     }
 
     /// Adds the leaves to `margins`, which has the same number of outputs for each row.
     pub fn add_leaves(&self, job: &Job, margins: &mut [f64], scratch: &mut Scratch) {
         let outputs = margins.len() / job.rows.len();
-        if job.rows.len() < MIN_BLOCK_ROWS {
-            for (row, margins) in job.rows.clone().zip(margins.chunks_exact_mut(outputs)) {
-                self.walker.read_row(job, row, &mut scratch.values, &mut scratch.keys);
-                let (trees, keys) = (job.trees.clone(), &scratch.keys);
-                if let [margin] = margins {
-                    let mut sum = *margin;
-                    self.walker.walk_row(trees, keys, |_, leaf| sum += self.walker.value(leaf));
-                    *margin = sum;
-                } else {
-                    self.walker.walk_row(trees, keys, |tree, leaf| {
-                        margins[self.outputs[tree] as usize] += self.walker.value(leaf);
-                    });
-                }
-            }
-            return;
+        if job.rows.len() >= MIN_BLOCK_ROWS {
+            return self.add_to_block(job, margins, outputs, scratch);
         }
+        for (at, margins) in job.rows.clone().zip(margins.chunks_exact_mut(outputs)) {
+            self.ranker.read_row(job, at, &mut scratch.row);
+            let (trees, row) = (job.trees.clone(), &scratch.row);
+            if let [margin] = margins {
+                let mut sum = *margin;
+                self.walker.walk_row(trees, row, |_, _, value| sum += value);
+                *margin = sum;
+            } else {
+                self.walker.walk_row(trees, row, |tree, _, value| {
+                    margins[self.outputs[tree] as usize] += value
+                });
+            }
+        }
+    }
 
-        let Scratch { keys, sums, tops: planes, .. } = scratch;
+    fn add_to_block(&self, job: &Job, margins: &mut [f64], outputs: usize, scratch: &mut Scratch) {
+        let Scratch { block, sums, .. } = scratch;
         sums.resize(outputs, [0.0; BLOCK_ROWS]);
         for (row, margins) in margins.chunks_exact(outputs).enumerate() {
             sums.iter_mut().zip(margins).for_each(|(sums, margin)| sums[row] = *margin);
         }
-        let tops = self.tops.get_or_init(|| Tops::new(&self.trees, &self.schema));
-        let tops = Some(tops).filter(|tops| tops.pays_off(job.trees.len()));
-        vectorized!(job.simd, simd => {
-            if let Some(tops) = tops {
-                tops.read_block(job, planes);
-            }
-            if tops.is_none_or(|tops| tops.leave_walking) {
-                self.walker.read_block(job, keys);
-            }
-            for tree in job.trees.clone() {
-                let (sums, rows) = (&mut sums[self.outputs[tree] as usize], job.rows.len());
-                let add = |row: usize, leaf| sums[row] += self.walker.value(leaf);
-                let Some(tops) = tops else {
-                    self.walker.walk_block(tree, (0, |_| 0), rows, keys, add);
-                    continue;
-                };
-                let (top, exits) = (&tops.trees[tree], tops.exits(simd, tree, planes));
-                if top.is_whole {
-                    tops.add_values(simd, top, &exits, rows, sums);
-                } else {
-                    let nodes = tops.exit_nodes(top);
-                    self.walker.walk_block(tree, (top.levels, |row: usize| nodes[usize::from(exits[row])]), rows, keys, add);
-                }
+        vectorized!(job.simd, _ => self.ranker.read_block(job, block));
+        let mut exits = Plane([0; BLOCK_ROWS]);
+        vectorized!(job.simd, simd => for tree in job.trees.clone() {
+            let (top, sums) = (&self.tops.trees[tree], &mut sums[self.outputs[tree] as usize]);
+            self.tops.find_exits(simd, top, block, &mut exits);
+            let exits = bytemuck::cast_slice(&exits.0[..job.rows.len().next_multiple_of(8)]);
+            if top.is_whole {
+                self.tops.add_values(simd, top, exits, sums);
+            } else {
+                self.walker.walk_block((tree, top.levels), (exits, self.tops.exit_nodes(top)), block, sums);
             }
         });
         for (row, margins) in margins.chunks_exact_mut(outputs).enumerate() {
@@ -109,12 +107,12 @@ impl Scorer {
         }
     }
 
-    /// Writes the number of each row's leaf in each tree, row after row.
+    /// Writes the position of each row's leaf in each tree, row after row.
     pub fn find_leaves(&self, job: &Job, out: &mut [u32], scratch: &mut Scratch) {
-        for (row, out) in job.rows.clone().zip(out.chunks_exact_mut(job.trees.len().max(1))) {
-            self.walker.read_row(job, row, &mut scratch.values, &mut scratch.keys);
-            self.walker.walk_row(job.trees.clone(), &scratch.keys, |tree, leaf| {
-                out[tree - job.trees.start] = self.trees[tree].number(self.walker.node(tree, leaf));
+        for (at, out) in job.rows.clone().zip(out.chunks_exact_mut(job.trees.len())) {
+            self.ranker.read_row(job, at, &mut scratch.row);
+            self.walker.walk_row(job.trees.clone(), &scratch.row, |tree, leaf, _| {
+                out[tree - job.trees.start] = leaf as u32
             });
         }
     }

@@ -1,33 +1,34 @@
 //! Following paths node by node, several in step so that their loads overlap.
-//!
-//! Values become integer keys that sort as they do. A feature has one key for the splits that send
-//! missing values left and one for the others, so a step is one comparison and no branch.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use super::BLOCK_ROWS;
+use super::ranks::{Block, Ranker, Row, Source};
+use crate::simd::{inlined, prefetch};
+use crate::tree::{Split, Tree};
 
-use super::{BLOCK_ROWS, Job};
-use crate::math::{from_sort_key, sort_key};
-use crate::simd::vectorized;
-use crate::tree::{Rule, Split, Tree};
-
-const LANES: usize = 8;
+/// Trees that a row walks at once. Their nodes are far apart, so more loads must be in flight.
+const TREE_LANES: usize = 10;
+/// Rows that walk a tree at once.
+const ROW_LANES: usize = 8;
 /// Below this level, a walk checks whether all its paths have ended.
-const UNCHECKED_LEVELS: u32 = 8;
-/// Set in the source of a split on categories.
+const UNCHECKED_LEVELS: u32 = 12;
+/// Set in the test of a split on categories; the other bits are a position in [`Walker::sets`].
 const CATEGORICAL: u32 = 1 << 31;
 
-/// A row goes to `left`, plus one if its key in `source` is above `bound`.
-///
-/// A leaf points at itself and reads source 0, which is always zero. Its bound is thus free to
-/// hold its value. The bound of a split on categories is a position in [`Walker::sets`].
+/// A row goes to `left`, plus one if the test says so. A leaf leads to itself.
 #[derive(Clone, Copy)]
 struct Step {
-    bound: u64,
-    source: u32,
+    /// A plane's number times 256, plus the byte that a row's must be above.
+    test: u32,
     left: u32,
+}
+
+impl Step {
+    fn leaf(position: usize) -> Step {
+        Step { test: u8::MAX.into(), left: position as u32 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -36,178 +37,161 @@ struct Root {
     depth: u32,
 }
 
-/// A feature, and the key that its missing values get.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Source {
-    feature: usize,
-    missing: u64,
-}
-
-impl Source {
-    #[inline(always)]
-    fn key(self, value: f64) -> u64 {
-        if value.is_nan() { self.missing } else { sort_key(value) }
-    }
-}
-
+/// Every step leads to a step, and every test names one of `planes`. `new` checks both, and the
+/// inner loop relies on them: with bounds checks it takes half as long again.
 pub(super) struct Walker {
     steps: Vec<Step>,
+    planes: usize,
+    /// One for each step.
+    values: Vec<f64>,
     /// One for each tree, and more to make up a last group of lanes.
     roots: Vec<Root>,
-    /// From source 1 on.
-    sources: Vec<Source>,
-    sets: Vec<Split>,
+    /// Each with its categorical input.
+    sets: Vec<(usize, Split)>,
 }
 
 impl Walker {
-    pub fn new(trees: &[Arc<Tree>]) -> Self {
-        let mut walker = Walker { steps: vec![], roots: vec![], sources: vec![], sets: vec![] };
-        let mut numbers = HashMap::default();
+    pub fn new(trees: &[Arc<Tree>], ranker: &Ranker) -> Self {
+        let (mut steps, mut values, mut roots, mut sets) = (vec![], vec![], vec![], vec![]);
         for tree in trees {
-            let first = walker.steps.len();
-            let depth = tree.depths().into_iter().max().unwrap_or(0) as u32;
-            walker.roots.push(Root { position: first as u32, depth });
-            for (at, node) in tree.nodes.iter().enumerate() {
+            let (first, depth) = (steps.len(), tree.depths().into_iter().max().unwrap_or(0));
+            roots.push(Root { position: first as u32, depth: depth as u32 });
+            for node in &tree.nodes {
+                values.push(node.value);
                 let Some(split) = &node.split else {
-                    walker.steps.push(Step {
-                        bound: node.value.to_bits(),
-                        source: 0,
-                        left: (first + at) as u32,
-                    });
+                    steps.push(Step::leaf(steps.len()));
                     continue;
                 };
-                let missing = if split.missing_goes_left { 0 } else { u64::MAX };
-                let source = Source { feature: split.feature, missing };
-                let source = *numbers.entry(source).or_insert_with(|| {
-                    walker.sources.push(source);
-                    walker.sources.len() as u32
-                });
-                let left = (first + split.left) as u32;
-                walker.steps.push(match split.rule {
-                    Rule::Threshold(threshold) => {
-                        Step { bound: sort_key(threshold) - 1, source, left }
+                let test = match ranker.source(split) {
+                    Source::Plane(plane, above) => (plane * 256) as u32 + u32::from(above),
+                    Source::Categories(input) => {
+                        sets.push((input, split.clone()));
+                        (sets.len() - 1) as u32 | CATEGORICAL
                     }
-                    Rule::Categories(_) => {
-                        walker.sets.push(split.clone());
-                        Step {
-                            bound: walker.sets.len() as u64 - 1,
-                            source: source | CATEGORICAL,
-                            left,
-                        }
-                    }
-                });
+                };
+                steps.push(Step { test, left: (first + split.left) as u32 });
             }
         }
-        walker.roots.extend([Root { position: walker.steps.len() as u32, depth: 0 }; LANES]);
-        walker.steps.push(Step { bound: 0, source: 0, left: walker.steps.len() as u32 });
-        walker
+        roots.extend([Root { position: steps.len() as u32, depth: 0 }; TREE_LANES]);
+        steps.push(Step::leaf(steps.len()));
+        values.push(0.0);
+        let planes = ranker.planes();
+        assert!(steps.iter().all(|step| {
+            let is_plain = step.test & CATEGORICAL == 0;
+            let may_go_right = !is_plain || (step.test as u8) < u8::MAX;
+            let has_input =
+                if is_plain { (step.test as usize) / 256 < planes } else { !sets.is_empty() };
+            has_input && step.left as usize + usize::from(may_go_right) < steps.len()
+        }));
+        Walker { steps, planes, values, roots, sets }
     }
 
+    /// Calls `visit` with each tree, in order, and the position and value of the row's leaf in it.
     #[inline(always)]
-    pub fn value(&self, leaf: u32) -> f64 {
-        f64::from_bits(self.steps[leaf as usize].bound)
-    }
-
-    /// A leaf's position in its tree.
-    pub fn node(&self, tree: usize, leaf: u32) -> usize {
-        (leaf - self.roots[tree].position) as usize
-    }
-
-    /// One key per source.
-    pub fn read_row(&self, job: &Job, row: usize, values: &mut Vec<f64>, keys: &mut Vec<u64>) {
-        values.resize(job.features.schema().kinds().len(), 0.0);
-        job.features.read_row(row, values);
-        keys.clear();
-        keys.extend(
-            [0].into_iter()
-                .chain(self.sources.iter().map(|source| source.key(values[source.feature]))),
-        );
-    }
-
-    /// [`BLOCK_ROWS`] keys per source.
-    pub fn read_block(&self, job: &Job, keys: &mut Vec<u64>) {
-        keys.resize((self.sources.len() + 1) * BLOCK_ROWS, 0);
-        keys[..BLOCK_ROWS].fill(0);
-        let mut values = [0.0; BLOCK_ROWS];
-        for (source, keys) in self.sources.iter().zip(keys.chunks_exact_mut(BLOCK_ROWS).skip(1)) {
-            job.features.read(source.feature, job.rows.start, &mut values[..job.rows.len()]);
-            vectorized!(job.simd, _ => for (key, &value) in keys.iter_mut().zip(&values) {
-                *key = source.key(value);
-            });
-        }
-    }
-
-    /// Calls `visit` with each tree, in order, and the row's leaf in it.
-    #[inline(always)]
-    pub fn walk_row(&self, trees: Range<usize>, keys: &[u64], mut visit: impl FnMut(usize, u32)) {
-        for first in trees.clone().step_by(LANES) {
-            let roots = &self.roots[first..first + LANES];
+    pub fn walk_row(
+        &self,
+        trees: Range<usize>,
+        row: &Row,
+        mut visit: impl FnMut(usize, usize, f64),
+    ) {
+        let bytes = &row.bytes[..self.planes];
+        // SAFETY: `walk` passes only the offsets of planes, and there is a byte for each plane.
+        let byte = inlined!(|offset: usize, _| unsafe { *bytes.get_unchecked(offset / 256) });
+        let code = inlined!(|set: &(usize, Split), _| row.values[set.1.feature]);
+        for first in trees.clone().step_by(TREE_LANES) {
+            let roots: &[Root; TREE_LANES] =
+                self.roots[first..].first_chunk().expect("roots are padded");
             let levels = roots.iter().fold(0, |deepest, root| deepest.max(root.depth));
-            let starts = std::array::from_fn(|lane| roots[lane].position);
-            let leaves = self.walk(starts, levels, |source, _| keys[source]);
-            (first..trees.end).zip(leaves).for_each(|(tree, leaf)| visit(tree, leaf));
+            let leaves = self.walk(roots.map(|root| root.position), levels, byte, code);
+            for ((tree, leaf), root) in (first..trees.end).zip(leaves).zip(roots) {
+                visit(tree, leaf - root.position as usize, self.values[leaf]);
+            }
         }
     }
 
-    /// Calls `visit` with each row and its leaf. The rows have come so many levels down the tree
-    /// already, each to the node that `start` gives.
+    /// Adds each row's leaf to its sum. The rows have come so many `levels` down the tree already,
+    /// each to the node that its exit numbers.
     #[inline(never)]
     pub fn walk_block(
         &self,
-        tree: usize,
-        (levels, start): (u32, impl Fn(usize) -> u32),
-        rows: usize,
-        keys: &[u64],
-        mut visit: impl FnMut(usize, u32),
+        (tree, levels): (usize, u32),
+        (exits, nodes): (&[u8], &[u32; 256]),
+        block: &Block,
+        sums: &mut [f64; BLOCK_ROWS],
     ) {
-        let (root, keys) = (self.roots[tree], keys.as_chunks::<BLOCK_ROWS>().0);
-        for first in (0..BLOCK_ROWS / LANES).map(|group| group * LANES).take(rows.div_ceil(LANES)) {
-            let starts = std::array::from_fn(|lane| root.position + start(first + lane));
-            let leaves =
-                self.walk(starts, root.depth - levels, |source, lane| keys[source][first + lane]);
-            (first..).zip(leaves).for_each(|(row, leaf)| visit(row, leaf));
-        }
-    }
-
-    /// `key` gives a lane's key in a source.
-    #[inline(always)]
-    fn walk(
-        &self,
-        starts: [u32; LANES],
-        levels: u32,
-        key: impl Fn(usize, usize) -> u64,
-    ) -> [u32; LANES] {
-        if self.sets.is_empty() {
-            self.descend(starts, levels, |step, lane| key(step.source as usize, lane) > step.bound)
-        } else {
-            self.descend(starts, levels, |step, lane| {
-                let key = key((step.source & !CATEGORICAL) as usize, lane);
-                if step.source & CATEGORICAL == 0 {
-                    key > step.bound
-                } else {
-                    self.sets[step.bound as usize].goes_right(from_sort_key(key))
-                }
-            })
-        }
-    }
-
-    #[inline(always)]
-    fn descend(
-        &self,
-        mut positions: [u32; LANES],
-        levels: u32,
-        goes_right: impl Fn(Step, usize) -> bool,
-    ) -> [u32; LANES] {
-        let steps = &self.steps[..];
-        for level in 0..levels {
-            if level >= UNCHECKED_LEVELS
-                && positions.iter().all(|&at| steps[at as usize].source == 0)
-            {
-                break;
+        let (root, planes): (_, &[u8]) =
+            (self.roots[tree], bytemuck::cast_slice(&block.planes[..self.planes]));
+        let next = self.roots[tree + 1].position as usize;
+        let groups =
+            sums.as_chunks_mut::<ROW_LANES>().0.iter_mut().zip(exits.as_chunks::<ROW_LANES>().0);
+        for (first, (sums, exits)) in (0..).step_by(ROW_LANES).zip(groups) {
+            // The next tree comes from far away, unless it is fetched while this one is walked.
+            for ahead in (next + first * 3..).step_by(8).take(3) {
+                prefetch(&self.steps, ahead);
+                prefetch(&self.values, ahead);
             }
-            for (lane, position) in positions.iter_mut().enumerate() {
-                let step = steps[*position as usize];
-                *position = step.left + u32::from(goes_right(step, lane));
+            let planes = &planes[first..];
+            // SAFETY: `walk` passes only the offsets of planes. A plane has a byte for each of
+            // `sums`, and the lane counts on from `first` within those.
+            let byte = inlined!(|offset: usize, lane: usize| unsafe {
+                *planes.get_unchecked(offset + lane)
+            } ^ 0x80);
+            let code =
+                inlined!(|set: &(usize, Split), lane: usize| block.codes[set.0].0[first + lane]);
+            let starts = exits.map(|exit| root.position + nodes[usize::from(exit)]);
+            for (sum, leaf) in
+                sums.iter_mut().zip(self.walk(starts, root.depth - levels, byte, code))
+            {
+                *sum += self.values[leaf];
+            }
+        }
+    }
+
+    /// For a lane, `byte` reads the plane at an offset and `code` reads a split's category.
+    #[inline(always)]
+    fn walk<const N: usize>(
+        &self,
+        starts: [u32; N],
+        levels: u32,
+        byte: impl Fn(usize, usize) -> u8,
+        code: impl Fn(&(usize, Split), usize) -> f64,
+    ) -> [usize; N] {
+        const { assert!(BLOCK_ROWS == 256, "a test's upper bits are the offset of its plane") };
+        let is_above = inlined!(|test: u32, lane| byte(test as usize & !255, lane) > test as u8);
+        if self.sets.is_empty() {
+            return self.descend(starts, levels, is_above);
+        }
+        let goes_right = inlined!(|test: u32, lane| {
+            if test & CATEGORICAL == 0 {
+                return is_above(test, lane);
+            }
+            let set = &self.sets[(test & !CATEGORICAL) as usize];
+            set.1.goes_right(code(set, lane))
+        });
+        self.descend(starts, levels, goes_right)
+    }
+
+    #[inline(always)]
+    fn descend<const N: usize>(
+        &self,
+        starts: [u32; N],
+        levels: u32,
+        goes_right: impl Fn(u32, usize) -> bool,
+    ) -> [usize; N] {
+        let (steps, mut positions) = (&self.steps[..], starts.map(|start| start as usize));
+        assert!(positions.iter().all(|&start| start < steps.len()));
+        let mut levels_left = levels;
+        while levels_left > 0 {
+            for _ in 0..levels_left.min(UNCHECKED_LEVELS) {
+                for (lane, position) in positions.iter_mut().enumerate() {
+                    // SAFETY: each position starts at a step, and a step leads to a step.
+                    let step = unsafe { steps.get_unchecked(*position) };
+                    *position = step.left as usize + usize::from(goes_right(step.test, lane));
+                }
+            }
+            levels_left = levels_left.saturating_sub(UNCHECKED_LEVELS);
+            if levels_left > 0 && positions.iter().all(|&at| steps[at].left as usize == at) {
+                break;
             }
         }
         positions

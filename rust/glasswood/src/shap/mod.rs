@@ -8,11 +8,12 @@
 
 mod by_background;
 mod by_cover;
+mod constants;
 mod plan;
 mod quadrature;
 
 pub(crate) use by_background::ByBackground;
-pub(crate) use by_cover::{ByCover, ROW_MULTIPLE};
+pub(crate) use by_cover::{ROW_MULTIPLE, add_by_cover};
 pub(crate) use plan::Plans;
 
 use std::ops::Range;

@@ -38,6 +38,7 @@ pub(super) struct Fork {
 #[derive(Clone, Copy)]
 pub(super) enum Visit {
     Enter(usize),
+    /// Only for a fork with forks below it.
     Leave(usize),
 }
 
@@ -88,7 +89,8 @@ impl Plan {
                 }
                 Task::Leave(fork) => {
                     last_edges[plan.forks[fork].slot] = plan.forks[fork].earlier;
-                    plan.tour.push(Visit::Leave(fork));
+                    let has_forks_below = plan.forks[fork].leaves.contains(&None);
+                    plan.tour.extend(has_forks_below.then_some(Visit::Leave(fork)));
                     continue;
                 }
             };

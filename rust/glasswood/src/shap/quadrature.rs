@@ -6,8 +6,6 @@ use std::f64::consts::PI;
 pub(super) struct Point {
     pub t: f64,
     pub weight: f64,
-    /// −1 / (1 − t): the value of (o − z) / f for a feature that the row fails, whatever its z.
-    pub failed_pull: f64,
 }
 
 pub(super) fn rule(points: usize) -> Vec<Point> {
@@ -28,7 +26,7 @@ pub(super) fn rule(points: usize) -> Vec<Point> {
             x -= value / slope;
         }
         let (t, slope) = ((1.0 - x) / 2.0, legendre(x).1);
-        Point { t, weight: 1.0 / ((1.0 - x * x) * slope * slope), failed_pull: -1.0 / (1.0 - t) }
+        Point { t, weight: 1.0 / ((1.0 - x * x) * slope * slope) }
     };
     (0..points).map(point).collect()
 }

@@ -1,0 +1,162 @@
+//! Values as one-byte ranks among the model's own thresholds.
+//!
+//! A feature has a plane of ranks for each run of 255 thresholds and each direction that missing
+//! values take: they rank lowest in one and highest in the other. Any split at a threshold is then
+//! one comparison of bytes.
+
+use std::collections::BTreeMap;
+
+use super::{BLOCK_ROWS, Job};
+use crate::binning::Cuts;
+use crate::data::Schema;
+use crate::tree::{Rule, Split};
+
+const SEGMENT: u32 = 255;
+
+/// A byte for each row of a block. Ranks are offset by 128, because vectors compare signed bytes.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Plane(pub [i8; BLOCK_ROWS]);
+
+/// What a plane holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Ranking {
+    /// A position in [`Ranker::ordered`].
+    input: u32,
+    first_threshold: u32,
+    /// The rank that says a value is missing, and the byte that it becomes.
+    missing: (u32, u8),
+}
+
+impl Ranking {
+    #[inline(always)]
+    fn byte(self, rank: u32) -> u8 {
+        let local = rank.saturating_sub(self.first_threshold).min(SEGMENT) as u8;
+        if rank == self.missing.0 { self.missing.1 } else { local }
+    }
+}
+
+/// Where a split finds its input.
+pub(super) enum Source {
+    /// A row goes right if its byte in this plane is above the other byte.
+    Plane(usize, u8),
+    /// A position among the categorical inputs.
+    Categories(usize),
+}
+
+pub(super) struct Ranker {
+    /// The features that are split at thresholds, in ascending order, with those as their cuts.
+    ordered: Vec<(usize, Cuts)>,
+    categorical: Vec<usize>,
+    /// One for each plane, in ascending order.
+    rankings: Vec<Ranking>,
+}
+
+/// A block of rows, ranked. It always has at least one plane.
+#[derive(Default)]
+pub(super) struct Block {
+    pub planes: Vec<Plane>,
+    /// For each categorical input, its codes, and the same as bytes with 255 for missing.
+    pub codes: Vec<([f64; BLOCK_ROWS], [u8; BLOCK_ROWS])>,
+}
+
+/// One row, ranked: a byte for each plane, without the offset, and at least one.
+#[derive(Default)]
+pub(super) struct Row {
+    pub bytes: Vec<u8>,
+    /// Every feature's value.
+    pub values: Vec<f64>,
+    ranks: Vec<u32>,
+}
+
+impl Ranker {
+    pub fn new<'a>(splits: impl Iterator<Item = &'a Split> + Clone, schema: &Schema) -> Self {
+        let mut thresholds: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+        for split in splits.clone() {
+            let all = thresholds.entry(split.feature).or_default();
+            if let Rule::Threshold(threshold) = split.rule {
+                all.push(threshold);
+            }
+        }
+        let mut ranker = Ranker { ordered: vec![], categorical: vec![], rankings: vec![] };
+        for (feature, mut cuts) in thresholds {
+            cuts.sort_unstable_by(f64::total_cmp);
+            cuts.dedup();
+            match schema.kinds()[feature].category_count() {
+                None => ranker.ordered.push((feature, Cuts::new(cuts))),
+                Some(_) => ranker.categorical.push(feature),
+            }
+        }
+        let rankings: foldhash::HashSet<_> =
+            splits.filter_map(|split| Some(ranker.ranking(split)?.0)).collect();
+        ranker.rankings = rankings.into_iter().collect();
+        ranker.rankings.sort_unstable();
+        ranker
+    }
+
+    fn ranking(&self, split: &Split) -> Option<(Ranking, u8)> {
+        let input = self.ordered.binary_search_by_key(&split.feature, |input| input.0).ok()?;
+        let (Rule::Threshold(threshold), cuts) = (&split.rule, &self.ordered[input].1) else {
+            return None;
+        };
+        let rank = cuts.partition_point(|cut| cut < threshold) as u32;
+        let missing = (cuts.len() as u32 + 1, if split.missing_goes_left { 0 } else { u8::MAX });
+        Some((
+            Ranking { input: input as u32, first_threshold: rank - rank % SEGMENT, missing },
+            (rank % SEGMENT) as u8,
+        ))
+    }
+
+    pub fn source(&self, split: &Split) -> Source {
+        match self.ranking(split) {
+            Some((ranking, above)) => {
+                Source::Plane(self.rankings.partition_point(|other| *other < ranking), above)
+            }
+            None => {
+                Source::Categories(self.categorical.partition_point(|&other| other < split.feature))
+            }
+        }
+    }
+
+    pub fn planes(&self) -> usize {
+        self.rankings.len().max(1)
+    }
+
+    #[inline(always)]
+    pub fn read_block(&self, job: &Job, block: &mut Block) {
+        let (mut values, mut ranks, rows) = ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS], job.rows.len());
+        block.planes.resize(self.planes(), Plane([0; BLOCK_ROWS]));
+        let mut planes = block.planes.iter_mut();
+        for (rankings, (feature, cuts)) in
+            self.rankings.chunk_by(|a, b| a.input == b.input).zip(&self.ordered)
+        {
+            job.features.read(*feature, job.rows.start, &mut values[..rows]);
+            cuts.assign(&values[..rows], &mut ranks[..rows]);
+            for (ranking, Plane(plane)) in rankings.iter().zip(&mut planes) {
+                for (byte, &rank) in plane.iter_mut().zip(&ranks) {
+                    *byte = (ranking.byte(rank) ^ 0x80) as i8;
+                }
+            }
+        }
+        block.codes.resize(self.categorical.len(), ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS]));
+        for (&feature, (codes, bytes)) in self.categorical.iter().zip(&mut block.codes) {
+            job.features.read(feature, job.rows.start, &mut codes[..rows]);
+            for (byte, code) in bytes.iter_mut().zip(&codes[..rows]) {
+                *byte = if code.is_nan() { u8::MAX } else { *code as u8 };
+            }
+        }
+    }
+
+    pub fn read_row(&self, job: &Job, at: usize, Row { bytes, values, ranks }: &mut Row) {
+        values.resize(job.features.schema().kinds().len(), 0.0);
+        job.features.read_row(at, values);
+        ranks.resize(self.ordered.len(), 0);
+        for (rank, (feature, cuts)) in ranks.iter_mut().zip(&self.ordered) {
+            cuts.assign(&[values[*feature]], std::slice::from_mut(rank));
+        }
+        bytes.resize(self.planes(), 0);
+        for (byte, ranking) in bytes.iter_mut().zip(&self.rankings) {
+            *byte = ranking.byte(ranks[ranking.input as usize]);
+        }
+    }
+}
