@@ -28,6 +28,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/accuracy.py
 	.venv-bench/bin/python benches/memory.py
 	.venv-bench/bin/python benches/interfaces.py
+	.venv-bench/bin/python benches/score.py
 
 .venv-bench/tools: PYTHON = $(BENCH_PYTHON)
 .venv/tools .venv-bench/tools: %/tools:

@@ -1,8 +1,10 @@
 """Prediction and SHAP on the same XGBoost model, beside the peers.
 
-Usage: score.py [batch | row | shap | shap-row | interactions | interventional ...]
+Usage: score.py [batch | row | shap | shap-100k | shap-row | interactions | interventional ...]
 """
 
+import contextlib
+import io
 import itertools
 import math
 import sys
@@ -24,13 +26,14 @@ THREADS = 2
 TREES = 300
 FEATURES = 28
 BACKGROUND_ROWS = 100
-# A peer whose time is in proportion to the rows gets only as many as it scores in this long.
-SECONDS_PER_CALL = 0.5
+# A peer whose time is in proportion to the rows gets only enough of them to take this long.
+ENOUGH = 0.1
 CASES = list(itertools.product([4, 6, 10], [2, 5], [0.0, 0.2]))
 
 
 @dataclass
 class Case:
+    depth: int
     X: np.ndarray
     ours: gw.Booster
     xgboost: xgboost.Booster
@@ -50,7 +53,7 @@ def load(depth, classes, missing):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         model.save_model(path)
-        return Case(work.X, gw.load(path), model, hessboost.Booster(model_file=path))
+        return Case(depth, work.X, gw.load(path), model, hessboost.Booster(model_file=path))
 
 
 def by_xgboost(case, X, **options):
@@ -78,19 +81,28 @@ def row(case):
     }
 
 
-def by_woodelf(case, X, background=None, interactions=False):
-    from woodelf.explainer import WoodelfExplainer
+@dataclass
+class Woodelf:
+    """Its time is not in proportion to the rows, so it gets them all but fewer trees."""
 
-    frame = partial(pd.DataFrame, columns=[f"f{at}" for at in range(FEATURES)])
-    if background is None:
-        explainer = WoodelfExplainer(case.xgboost, feature_perturbation="tree_path_dependent")
-    else:
-        explainer = WoodelfExplainer(case.xgboost, frame(background))
-    return (explainer.shap_interaction_values if interactions else explainer.shap_values)(frame(X))
+    case: Case
+    background: np.ndarray | None = None
+
+    def __post_init__(self):
+        self.scale = {4: 5, 6: 20, 10: 60}[self.case.depth]
+        self.model = self.case.xgboost[:: self.scale]
+
+    def __call__(self, X):
+        from woodelf import WoodelfExplainer
+
+        frame = partial(pd.DataFrame, columns=[f"f{at}" for at in range(FEATURES)])
+        background = None if self.background is None else frame(self.background)
+        with contextlib.redirect_stderr(io.StringIO()):
+            WoodelfExplainer(self.model, background).shap_values(frame(X), verbose=False)
 
 
-def shap(case, rows, option="pred_contribs"):
-    return rows, {
+def contributions(case, option="pred_contribs"):
+    return {
         "Glasswood": partial(case.ours.predict, **{option: True}),
         "XGBoost": partial(by_xgboost, case, **{option: True}),
         "hessboost": partial(case.hessboost.predict, **{option: True}),
@@ -101,7 +113,7 @@ def shap_row(case):
     def one_by_one(explain):
         return lambda X: [explain(one) for one in X[:, np.newaxis]]
 
-    return 50, {name: one_by_one(explain) for name, explain in shap(case, 1)[1].items()}
+    return 20, {name: one_by_one(explain) for name, explain in contributions(case).items()}
 
 
 def interventional(case):
@@ -112,16 +124,17 @@ def interventional(case):
     return 1000, {
         "Glasswood": partial(case.ours.explain, background=background),
         "shap": partial(explainer.shap_values, check_additivity=False),
+        "woodelf": Woodelf(case, background),
     }
 
 
 TASKS = {
     "batch": batch,
     "row": row,
-    "shap": partial(shap, rows=1000),
-    "shap-100k": partial(shap, rows=100_000),
+    "shap": lambda case: (1000, contributions(case) | {"woodelf": Woodelf(case)}),
+    "shap-100k": lambda case: (100_000, contributions(case) | {"woodelf": Woodelf(case)}),
     "shap-row": shap_row,
-    "interactions": partial(shap, rows=1000, option="pred_interactions"),
+    "interactions": lambda case: (1000, contributions(case, "pred_interactions")),
     "interventional": interventional,
 }
 
@@ -129,19 +142,20 @@ TASKS = {
 def seconds(call, X):
     start = time.perf_counter()
     call(X)
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) * getattr(call, "scale", 1)
 
 
 def race(case, rows, calls):
     """Each contender's best microseconds per row. They take turns."""
-    inputs = {}
+    inputs = dict.fromkeys(calls, case.X[:rows])
     for name, call in calls.items():
-        call(case.X[:1])
-        per_row = seconds(call, case.X[:16]) / 16
-        affordable = max(32, int(SECONDS_PER_CALL / per_row))
-        is_slow = name != "Glasswood" and seconds(call, case.X[: min(rows, affordable)]) > 0.2
-        inputs[name] = case.X[: min(rows, affordable) if is_slow else rows]
-    best, deadline = dict.fromkeys(calls, math.inf), time.perf_counter() + 2
+        if not isinstance(call, Woodelf):
+            call(case.X[:1])
+            count = 8
+            while name != "Glasswood" and count < rows and seconds(call, case.X[:count]) < ENOUGH:
+                count *= 4
+            inputs[name] = case.X[: rows if name == "Glasswood" else min(rows, count)]
+    best, deadline = dict.fromkeys(calls, math.inf), time.perf_counter() + 1
     for turn in range(15):
         if turn > 0 and time.perf_counter() > deadline:
             break

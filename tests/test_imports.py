@@ -261,3 +261,15 @@ def test_a_damaged_foreign_file_is_an_error_or_a_usable_model(X, rng, form):
         except (gw.ModelFileError, gw.SchemaError):
             refused += 1
     assert refused > 100
+
+
+def test_names_that_xgboost_may_have_damaged_are_never_misread(rng):
+    frame = pd.DataFrame({"word": pd.Categorical(rng.choice(["é", "地域", "z", "ß1", "a"], 200))})
+    data = xgboost.DMatrix(frame, frame["word"].cat.codes % 2, enable_categorical=True)
+    theirs = xgboost.train({}, data, 3)
+    ours = gw.Booster(model_file=theirs.save_raw())
+    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4):
+        with pytest.raises(gw.SchemaError, match="does not name the categories"):
+            ours.predict(frame)
+        frame = frame.assign(word=frame["word"].cat.codes)
+    assert_close(ours.predict(frame), theirs.predict(data), 1e-6)

@@ -16,6 +16,11 @@ PRELUDE = """
 import os, sys, numpy as np, glasswood as gw
 X = np.random.default_rng(0).normal(size=(20_000, 6))
 data = gw.Dataset(X, X[:, 0] * X[:, 1])
+def peak(reset=False):
+    if reset:
+        with open("/proc/self/clear_refs", "w") as marks:
+            marks.write("5")
+    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -131,13 +136,25 @@ def test_a_narrower_instruction_set_gives_the_same_file():
 def test_features_are_not_copied(form):
     script = f"""
 import pandas as pd, polars as pl
-def peak():
-    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 X = np.random.default_rng(0).normal(size=(300_000, 60))
 features = {form}
-open("/proc/self/clear_refs", "w").write("5")
-before = peak()
+before = peak(reset=True)
 gw.train({{"nthread": 2}}, gw.Dataset(features, X[:, 0]), 1).predict(features)
 print((peak() - before) / X.nbytes)
 """
     assert float(run(script).stdout) < 0.6
+
+
+@linux
+@pytest.mark.parametrize(
+    "call", ["predict(rows)", "explain(rows).values", "explain(rows, background=X[:9]).values"]
+)
+def test_scoring_needs_little_memory_beyond_its_output(call):
+    script = f"""
+booster = gw.train({{"max_depth": 3, "nthread": 2}}, data, 3)
+rows = np.tile(X, (200, 1))
+before = peak(reset=True)
+output = booster.{call}
+print(peak() - before - len(rows) * output.strides[0])
+"""
+    assert int(run(script).stdout) < 8 * 2**20

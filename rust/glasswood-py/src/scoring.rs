@@ -25,7 +25,7 @@ fn run<T: Send>(
 ) -> PyResult<T> {
     match work {
         ..MIN_DETACHED_WORK => call(&options).map_err(raise),
-        ..MIN_INTERRUPTIBLE_WORK => py.detach(|| call(&options)).map_err(raise),
+        MIN_DETACHED_WORK..MIN_INTERRUPTIBLE_WORK => py.detach(|| call(&options)).map_err(raise),
         _ => gateway::run(
             py,
             |_| Ok(()),

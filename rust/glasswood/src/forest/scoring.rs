@@ -72,13 +72,23 @@ impl Forest {
         output: Output,
         options: &PredictOptions,
     ) -> Result<Vec<f64>> {
-        let mut margins = self.starting_margins(features.rows(), options)?;
-        let trees = self.trees_in(options.rounds.clone())?;
-        self.for_each_block(features, trees, options, &mut margins, |job, margins, scratch| {
+        let (trees, outputs) = (self.trees_in(options.rounds.clone())?, self.outputs());
+        self.check_base_margin(options.base_margin, features.rows())?;
+        let score = |job: &Job, margins: &mut [f64], scratch: &mut Scratch| {
+            self.start(job.rows.start, margins, options);
             self.scorer().add_leaves(job, margins, scratch);
             self.finish(margins, output, options);
+        };
+        let mut values = zeros(features.rows(), self.values_per_row(output))?;
+        self.for_each_block(features, trees, options, &mut values, |job, values, scratch| {
+            if values.len() == job.rows.len() * outputs {
+                return score(job, values, scratch);
+            }
+            let mut margins = vec![0.0; values.len() * outputs];
+            score(job, &mut margins, scratch);
+            values.copy_from_slice(&self.choose_classes(margins, output));
         })?;
-        Ok(self.choose_classes(margins, output))
+        Ok(values)
     }
 
     /// The leaf that each row reaches in each tree, row after row. Leaves go by their position in
@@ -129,15 +139,15 @@ impl Forest {
         given.map_or(Ok(()), |base_margin| base_margin.validate(rows, self.outputs()))
     }
 
-    fn starting_margins(&self, rows: usize, options: &PredictOptions) -> Result<Vec<f64>> {
-        self.check_base_margin(options.base_margin, rows)?;
-        let mut margins = zeros(rows, self.outputs())?;
+    /// Puts any base margins into zeroed margins, for the rows from `first_row` on.
+    fn start(&self, first_row: usize, margins: &mut [f64], options: &PredictOptions) {
         match options.base_margin {
-            Some(BaseMargin::PerRow(values)) => margins.copy_from_slice(values),
+            Some(BaseMargin::PerRow(all)) => {
+                margins.copy_from_slice(&all[first_row * self.outputs()..][..margins.len()])
+            }
             Some(BaseMargin::Constant(value)) => margins.fill(value),
             None => {}
         }
-        Ok(margins)
     }
 
     /// Adds the intercepts and applies the transform.
@@ -222,11 +232,12 @@ impl Stages {
         if first >= all.end {
             return Ok(None);
         }
-        let mut sums = if self.finished == 0 {
-            model.starting_margins(table.rows(), options)?
-        } else {
-            self.sums.clone()
-        };
+        if self.finished == 0 {
+            model.check_base_margin(options.base_margin, table.rows())?;
+            self.sums = zeros(table.rows(), model.outputs())?;
+            model.start(0, &mut self.sums, options);
+        }
+        let mut sums = self.sums.clone();
         ensure!(
             sums.len() == table.rows() * model.outputs(),
             Data,

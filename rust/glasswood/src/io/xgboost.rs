@@ -66,7 +66,10 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
         ["num_class", "num_target"].map(|key| count(parameters, key, MAX_OUTPUTS));
     let outputs = classes?.max(targets?).unwrap_or(1).max(1);
     let objective = learner["objective"]["name"].as_str().ok_or_else(|| wrong("objective"))?;
-    let transform = transform(objective, &list(document, "version")?)?;
+    let version = list(document, "version")?;
+    let transform = transform(objective, &version)?;
+    let is_old_logitraw = objective == "binary:logitraw" && version[..] < [1.0, 3.0, 1.0][..];
+    let score_scale = if is_old_logitraw { Transform::Sigmoid(1.0) } else { transform };
 
     let weights = [list(booster, "weight_drop")?, list(model, "weight_drop")?].concat();
     let saved = model["trees"].as_array().ok_or_else(|| wrong("list of trees"))?;
@@ -79,14 +82,14 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     let read_tree =
         |(at, tree)| read_tree(tree, weights.get(at).map_or(1.0, |weight| single(*weight)));
     let mut trees = saved.iter().enumerate().map(read_tree).collect::<Result<Vec<_>>>()?;
-    let schema = read_schema(learner, &model["cats"], &mut trees)?;
+    let schema = read_schema(learner, &model["cats"], &version, &mut trees)?;
     let trees = foreign::check_trees(trees, &schema)?;
 
     let mut forest = Forest::new(
         schema,
         objective.to_owned(),
         transform,
-        intercepts(parameters, transform, outputs)?,
+        intercepts(parameters, score_scale, outputs)?,
     );
     let groups = list(model, "tree_info")?;
     let stated =
@@ -117,7 +120,7 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
 
 fn transform(objective: &str, version: &[f64]) -> Result<Transform> {
     Ok(match objective {
-        "reg:quantileerror" if version >= &[3.0, 3.0][..] => Transform::Sorted,
+        "reg:quantileerror" if version >= &[3.0, 4.0][..] => Transform::Sorted,
         "reg:squarederror" | "reg:linear" | "reg:squaredlogerror" | "reg:pseudohubererror" => {
             Transform::Identity
         }
@@ -212,6 +215,7 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
 fn read_schema(
     learner: &Value,
     cats: &Value,
+    version: &[f64],
     trees: &mut [(Vec<Node>, Vec<u32>)],
 ) -> Result<Schema> {
     let features = count(&learner["learner_model_param"], "num_feature", MAX_FEATURES)?
@@ -222,7 +226,7 @@ fn read_schema(
     let kind = |feature: usize| {
         let rules = rules.remove(&feature).unwrap_or_default();
         let has_sets = rules.iter().any(|rule| matches!(rule, Rule::Categories(_)));
-        let levels = levels(&cats["enc"][feature])?;
+        let levels = levels(&cats["enc"][feature], version)?;
         Ok(match levels {
             None if !has_sets && learner["feature_types"][feature] == "c" && rules.is_empty() => {
                 FeatureKind::Empty
@@ -241,7 +245,7 @@ fn read_schema(
 }
 
 /// The category of each code, which files hold from version 3.1 on.
-fn levels(encoding: &Value) -> Result<Option<Vec<Category>>> {
+fn levels(encoding: &Value, version: &[f64]) -> Result<Option<Vec<Category>>> {
     let Some(values) = encoding["values"].as_array() else { return Ok(None) };
     let values: Vec<i64> = values
         .iter()
@@ -259,6 +263,10 @@ fn levels(encoding: &Value) -> Result<Option<Vec<Category>>> {
         Some(_) => return refuse("a feature whose categories are neither strings nor integers"),
         None => {
             let bytes: Vec<u8> = values.into_iter().map(|byte| byte as u8).collect();
+            // Earlier versions count characters as bytes, which cuts such names apart.
+            if !bytes.is_ascii() && version < &[3.0, 4.0][..] {
+                return Ok(None);
+            }
             let text = |ends: &[f64]| {
                 std::str::from_utf8(bytes.get(ends[0] as usize..ends[1] as usize)?).ok()
             };

@@ -19,7 +19,7 @@ use crate::tree::{Split, Tree};
 
 const MAX_EXITS: usize = 256;
 
-/// Measured costs per row, in hundredths of a cycle.
+/// Rough costs per row, in hundredths of a cycle.
 const THRESHOLD_COST: usize = 4;
 const SET_COST: usize = 25;
 const WALKED_LEVEL_COST: usize = 170;

@@ -9,7 +9,7 @@ use crate::simd::{inlined, prefetch};
 use crate::tree::{Split, Tree};
 
 /// Trees that a row walks at once. Their nodes are far apart, so more loads must be in flight.
-const TREE_LANES: usize = 10;
+const TREE_LANES: usize = 16;
 /// Rows that walk a tree at once.
 const ROW_LANES: usize = 8;
 /// Below this level, a walk checks whether all its paths have ended.
@@ -38,7 +38,7 @@ struct Root {
 }
 
 /// Every step leads to a step, and every test names one of `planes`. `new` checks both, and the
-/// inner loop relies on them: with bounds checks it takes half as long again.
+/// inner loop, whose time goes by its number of instructions, relies on them.
 pub(super) struct Walker {
     steps: Vec<Step>,
     planes: usize,

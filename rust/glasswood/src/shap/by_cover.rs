@@ -5,6 +5,8 @@
 //! edge's factor and its credit are each one of two or three constants, so with rows in vector
 //! lanes nothing branches or divides.
 
+#![expect(clippy::needless_range_loop, reason = "one index runs over many arrays of vectors")]
+
 use fearless_simd::{f64x2, prelude::*};
 
 use super::constants::Constants;
@@ -14,16 +16,16 @@ use crate::simd::{SimdLevel, vectorized};
 use crate::tree::Rule;
 
 /// Vectors of rows per visit of a fork.
-const VECTORS: usize = 8;
+const VECTORS: usize = 16;
 /// What the widest instruction set takes at once.
 pub(crate) const ROW_MULTIPLE: usize = 8 * VECTORS;
 /// Up to this many rows go two at a time.
-const FEW_ROWS: usize = 6;
+const FEW_ROWS: usize = 10;
 
 /// Adds the trees' credit for the rows in `values`; with `pairs`, for pairs of features too.
 /// `slots` is the number of features.
-pub(crate) fn add_by_cover<'a>(
-    plans: &mut dyn Iterator<Item = &'a Plan>,
+pub(crate) fn add_by_cover(
+    plans: &mut dyn Iterator<Item = &Plan>,
     (values, slots, pairs): (&Grid, usize, bool),
     credit: &mut Grid,
     simd: SimdLevel,
@@ -51,20 +53,18 @@ pub(crate) fn add_by_cover<'a>(
 
 /// A fork on the current path.
 #[derive(Clone, Copy)]
-struct Stop<V, Mask, const N: usize> {
+struct Stop<Mask, const N: usize> {
     right: [Mask; N],
     /// The rows that have satisfied its feature on the way there.
     alive: [Mask; N],
-    /// What the leaves seen so far are worth to its feature.
-    owed: [V; N],
 }
 
 /// The same fork at one quadrature point.
 #[derive(Clone, Copy)]
 struct Level<V, const N: usize> {
     product: [V; N],
-    /// Over the leaves below it that the tour has seen.
-    sum: [V; N],
+    /// Over the leaves below each side.
+    sums: [[V; N]; 2],
 }
 
 /// Blocks of `N` vectors of rows, on their way through trees.
@@ -77,10 +77,10 @@ struct Tour<'a, S: Simd, V: SimdBase<S>, const N: usize, const PAIRS: bool> {
     row: usize,
     constants: Constants<S>,
     /// By depth, from 1. Above the root stands a fork that changes nothing.
-    stops: Vec<Stop<V, V::Mask, N>>,
+    stops: Vec<Stop<V::Mask, N>>,
     /// By depth and then by point.
     levels: Vec<Level<V, N>>,
-    /// Likewise, and only for pairs: each point's part of what is owed.
+    /// Only for pairs: each point's part of what the current fork is owed.
     parts: Vec<[V; N]>,
     others: Vec<Edge>,
 }
@@ -111,13 +111,12 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
         for plan in plans.filter(|plan| plan.depth > 0) {
             self.constants.prepare(plan);
             let (points, room) = (self.constants.points, (plan.depth + 1) * self.constants.points);
-            self.stops.resize(
-                self.stops.len().max(plan.depth + 1),
-                Stop { right: all, alive: all, owed: ones },
-            );
-            self.levels.resize(self.levels.len().max(room), Level { product: ones, sum: ones });
-            self.parts.resize(if PAIRS { self.levels.len() } else { 0 }, ones);
-            self.levels[..points].fill(Level { product: ones, sum: ones });
+            self.stops
+                .resize(self.stops.len().max(plan.depth + 1), Stop { right: all, alive: all });
+            self.levels
+                .resize(self.levels.len().max(room), Level { product: ones, sums: [ones; 2] });
+            self.parts.resize(if PAIRS { points } else { 0 }, ones);
+            self.levels[..points].fill(Level { product: ones, sums: [ones; 2] });
             for row in (0..self.values.rows).step_by(N * V::LEN) {
                 self.row = row;
                 for &visit in &plan.tour {
@@ -184,30 +183,30 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
         let (stop, flip) = (&self.stops[edge.depth + 1], V::Mask::splat(self.simd, edge.side == 0));
         let mut holding = stop.alive;
         for (holds, &right) in holding.iter_mut().zip(&stop.right) {
-            *holds = *holds & (right ^ flip);
+            *holds &= right ^ flip;
         }
         holding
     }
 
-    /// Brings the product down to a fork, and starts its sum with the children that are leaves.
-    /// If both are, the sum goes straight back up.
+    /// Brings the product down to a fork and on to its children that are leaves. If both are, the
+    /// fork is finished at once.
     #[inline(always)]
     fn descend<const LEAVES: usize, const REPEAT: bool>(&mut self, plan: &Plan, at: usize) {
         let (simd, fork, points) = (self.simd, &plan.forks[at], self.constants.points);
-        let [parent, own, ..] = &mut self.stops[fork.depth..] else {
-            unreachable!("room was made")
-        };
+        let (parent, own) = (&self.stops[fork.depth], &self.stops[fork.depth + 1]);
         let (above, below) = self.levels[fork.depth * points..].split_at_mut(points);
+        let (own_side, leaf_side) =
+            (fork.parent.map_or(0, |edge| edge.side & 1), usize::from(fork.leaves[1].is_some()));
         // Where the row has failed a feature already, further splits on it just share out the cover.
         let share =
             V::splat(simd, fork.parent.map_or(1.0, |edge| plan.forks[edge.fork].shares[edge.side]));
         let shared = |side: usize| fork.shares[side] * fork.leaves[side].unwrap_or(0.0);
-        let (shared_leaves, zero) = (V::splat(simd, shared(0) + shared(1)), V::splat(simd, 0.0));
-        let mut owed = [zero; N];
+        let (shared_leaves, mut owed) =
+            (V::splat(simd, shared(0) + shared(1)), [V::splat(simd, 0.0); N]);
         for (point, (above, level)) in above.iter_mut().zip(below).enumerate() {
-            let [factor, worth] = match fork.parent {
-                Some(edge) => self.constants.edge(edge.fork, edge.side, point),
-                None => [[1.0; 2], [0.0; 2]],
+            let factor = match fork.parent {
+                Some(edge) => self.constants.edge(edge.fork, edge.side, point)[0],
+                None => [1.0; 2],
             };
             let [leaves, leaves_worth] = self.constants.leaves(at, point);
             for v in 0..N {
@@ -220,33 +219,22 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
                     );
                 }
                 let product = above.product[v] * factor;
-                let (mut sum, mut part) = (zero, zero);
-                if LEAVES > 0 {
-                    (sum, part) = (
-                        product * leaves,
-                        product * choose::<S, V>(simd, own.right[v], leaves_worth),
-                    );
-                    owed[v] += part;
-                }
-                if PAIRS {
-                    self.parts[(fork.depth + 1) * points + point][v] = part;
-                }
-                if LEAVES < 2 {
-                    (level.product[v], level.sum[v]) = (product, sum);
-                    continue;
-                }
-                let part = sum * choose::<S, V>(simd, parent.right[v], worth);
-                above.sum[v] += sum;
-                parent.owed[v] += part;
-                if PAIRS {
-                    self.parts[fork.depth * points + point][v] += part;
+                match LEAVES {
+                    0 => level.product[v] = product,
+                    1 => (level.product[v], level.sums[leaf_side][v]) = (product, product * leaves),
+                    _ => {
+                        let part = product * choose::<S, V>(simd, own.right[v], leaves_worth);
+                        above.sums[own_side][v] = product * leaves;
+                        owed[v] += part;
+                        if PAIRS {
+                            self.parts[point][v] = part;
+                        }
+                    }
                 }
             }
         }
-        if LEAVES < 2 {
-            own.owed = owed;
-        } else {
-            self.pay(plan, fork, owed);
+        if LEAVES == 2 {
+            self.pay(plan, fork, &owed);
         }
     }
 
@@ -254,41 +242,38 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
     #[inline(always)]
     fn leave(&mut self, plan: &Plan, at: usize) {
         let (simd, fork, points) = (self.simd, &plan.forks[at], self.constants.points);
-        if let Some(edge) = fork.parent {
-            let (parent, (above, below)) = (
-                &mut self.stops[fork.depth],
-                self.levels[fork.depth * points..].split_at_mut(points),
-            );
-            let mut owed = parent.owed;
-            for (point, (above, level)) in above.iter_mut().zip(below).enumerate() {
-                let [_, worth] = self.constants.edge(edge.fork, edge.side, point);
-                for v in 0..N {
-                    let part = level.sum[v] * choose::<S, V>(simd, parent.right[v], worth);
-                    above.sum[v] += level.sum[v];
-                    owed[v] += part;
-                    if PAIRS {
-                        self.parts[fork.depth * points + point][v] += part;
-                    }
+        let (own, own_side) =
+            (&self.stops[fork.depth + 1], fork.parent.map_or(0, |edge| edge.side & 1));
+        let (above, below) = self.levels[fork.depth * points..].split_at_mut(points);
+        let mut owed = [V::splat(simd, 0.0); N];
+        for (point, (above, level)) in above.iter_mut().zip(below).enumerate() {
+            let worth =
+                [self.constants.edge(at, 0, point)[1], self.constants.edge(at, 1, point)[1]];
+            for v in 0..N {
+                let (left, right) = (level.sums[0][v], level.sums[1][v]);
+                let part = left * choose::<S, V>(simd, own.right[v], worth[0])
+                    + right * choose::<S, V>(simd, own.right[v], worth[1]);
+                above.sums[own_side][v] = left + right;
+                owed[v] += part;
+                if PAIRS {
+                    self.parts[point][v] = part;
                 }
             }
-            parent.owed = owed;
         }
-        self.pay(plan, fork, self.stops[fork.depth + 1].owed);
+        self.pay(plan, fork, &owed);
     }
 
     #[inline(always)]
-    fn pay(&mut self, plan: &Plan, fork: &Fork, owed: [V; N]) {
+    fn pay(&mut self, plan: &Plan, fork: &Fork, owed: &[V; N]) {
         self.add_credit(fork, fork.slot, owed);
         if !PAIRS {
             return;
         }
         plan.other_features(fork, &mut self.others);
         for other in 0..self.others.len() {
-            let (edge, points) = (self.others[other], self.constants.points);
+            let edge = self.others[other];
             let (holding, mut owed) = (self.holding(edge), [V::splat(self.simd, 0.0); N]);
-            for (point, parts) in
-                self.parts[(fork.depth + 1) * points..][..points].iter().enumerate()
-            {
+            for (point, parts) in self.parts.iter().enumerate() {
                 let [failed, held] = self.constants.pull(edge.fork, edge.side, point);
                 for v in 0..N {
                     owed[v] += parts[v]
@@ -298,14 +283,14 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
             self.add_credit(
                 fork,
                 pair_column(self.slots, fork.slot, plan.forks[edge.fork].slot),
-                owed,
+                &owed,
             );
         }
     }
 
     /// A fork earns nothing from a row that has failed its feature already.
     #[inline(always)]
-    fn add_credit(&mut self, fork: &Fork, column: usize, owed: [V; N]) {
+    fn add_credit(&mut self, fork: &Fork, column: usize, owed: &[V; N]) {
         let alive = &self.stops[fork.depth + 1].alive;
         let credit = &mut self.credit.column_mut(column)[self.row..][..N * V::LEN];
         for (v, credit) in credit.chunks_exact_mut(V::LEN).enumerate() {

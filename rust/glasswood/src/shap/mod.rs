@@ -32,7 +32,8 @@ pub(crate) struct Grid {
 
 impl Grid {
     pub fn zeros(columns: usize, rows: usize) -> Result<Self> {
-        let stride = if rows <= 2 { 2 } else { rows.next_multiple_of(ROW_MULTIPLE) };
+        // One more cache line keeps the columns of a row out of each other's cache sets.
+        let stride = if rows <= 2 { 2 } else { rows.next_multiple_of(ROW_MULTIPLE) + 8 };
         Ok(Grid { cells: zeros(stride, columns)?, rows, stride })
     }
 
