@@ -34,6 +34,7 @@ CASES = list(itertools.product([4, 6, 10], [2, 5], [0.0, 0.2]))
 @dataclass
 class Case:
     depth: int
+    outputs: int
     X: np.ndarray
     ours: gw.Booster
     xgboost: xgboost.Booster
@@ -53,7 +54,8 @@ def load(depth, classes, missing):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         model.save_model(path)
-        return Case(depth, work.X, gw.load(path), model, hessboost.Booster(model_file=path))
+        models = gw.load(path), model, hessboost.Booster(model_file=path)
+        return Case(depth, TREES // rounds, work.X, *models)
 
 
 def by_xgboost(case, X, **options):
@@ -89,8 +91,9 @@ class Woodelf:
     background: np.ndarray | None = None
 
     def __post_init__(self):
-        self.scale = {4: 5, 6: 20, 10: 60}[self.case.depth]
-        self.model = self.case.xgboost[:: self.scale]
+        step = {4: 5, 6: 20, 10: 60}[self.case.depth]
+        self.model = self.case.xgboost[::step]
+        self.scale = step * self.case.outputs  # One call explains one class.
 
     def __call__(self, X):
         from woodelf import WoodelfExplainer

@@ -140,6 +140,26 @@ def test_the_shap_package_plots_it(binary, multiclass, loans):
     assert f"{loans['region'][0]} = region" in texts
 
 
+def test_one_row_keeps_its_names_in_shap_with_as_many_classes_as_features(multiclass, loans):
+    why = multiclass.explain(loans[:3])
+    with pytest.raises(ValueError, match="equally many"):
+        why[2].to_shap()
+    theirs = why.to_shap()[2, :, 1]
+    assert list(theirs.feature_names) == why.feature_names
+    assert np.array_equal(theirs.values, why.values[2, :, 1])
+    shap.plots.waterfall(theirs, show=False)
+    matplotlib.pyplot.close("all")
+
+
+def test_an_explanation_outlives_the_reuse_of_its_buffer(matrix):
+    X, y = matrix
+    booster = gw.train({}, gw.Dataset(X, y))
+    for buffer in (X[:4].copy(), pl.DataFrame(X[:4]).to_pandas()):
+        why = booster.explain(buffer)
+        buffer[:] = 0
+        np.testing.assert_array_equal(why.data, X[:4])
+
+
 def test_partial_dependence_is_the_mean_prediction(binary, multiclass, loans):
     table = binary.partial_dependence(loans, ["region", "income"], points=4)
     assert table.shape == (16, 3)

@@ -205,10 +205,71 @@ def test_lightgbm(X, params, kind, tmp_path):
     assert_close(contributions, theirs.predict(rows, pred_contrib=True), 1e-10)
 
 
-def test_a_lightgbm_random_forest_is_averaged(X, tmp_path):
-    params = {"objective": "binary", "boosting": "rf", "bagging_fraction": 0.7, "bagging_freq": 1}
-    theirs = fit_lightgbm(X, labels(X, "binary"), params)
-    assert_close(via_file(theirs, tmp_path / "model.txt").predict(X), theirs.predict(X), 1e-12)
+@pytest.mark.parametrize(
+    ("params", "kind"),
+    [({"objective": "binary"}, "binary"), ({"objective": "multiclass", "num_class": 3}, "classes")],
+)
+def test_a_lightgbm_random_forest_is_one_averaged_round(X, params, kind, tmp_path):
+    params = params | {"boosting": "rf", "bagging_fraction": 0.7, "bagging_freq": 1}
+    theirs = fit_lightgbm(X, labels(X, kind), params)
+    ours = via_file(theirs, tmp_path / "model.txt")
+    (only_stage,) = ours.staged_predict(X)
+    assert_close(only_stage, theirs.predict(X), 1e-12)
+
+    classifier = gw.BoostedTreesClassifier()
+    classifier.load_model(tmp_path / "model.txt")
+    assert_close(classifier.predict_proba(X)[:, -1], only_stage.reshape(len(X), -1)[:, -1], 0)
+
+
+@pytest.mark.parametrize("marker", [-999, -9999.9])
+def test_an_estimator_keeps_its_missing_marker_when_it_loads(X, marker, tmp_path):
+    y, marked = labels(X, "binary"), np.nan_to_num(X, nan=marker)
+    options = {"feature_types": list("qqqcq"), "enable_categorical": True}
+    theirs = xgboost.XGBClassifier(n_estimators=8, **options).fit(X, y)
+    theirs.save_model(tmp_path / "model.json")
+    ours = gw.BoostedTreesClassifier(missing=marker)
+    ours.load_model(tmp_path / "model.json")
+    ours.save(tmp_path / "ours.json")
+    for model in (ours, gw.load(tmp_path / "ours.json")):
+        assert model.missing == marker
+        assert_close(model.predict_proba(marked), theirs.predict_proba(X), 1e-5)
+
+
+def test_xgboost_1_keeps_its_parameters_in_an_attribute(X, tmp_path):
+    theirs = xgboost.XGBClassifier(n_estimators=4, num_parallel_tree=3, subsample=0.5)
+    theirs.fit(X, labels(X, "binary"))
+    document = json.loads(theirs.get_booster().save_raw("json"))
+    learner = document["learner"]
+    del learner["gradient_booster"]["model"]["gbtree_model_param"]["num_parallel_tree"]
+    fields = {"missing": -999, "classes_": ["no", "yes"], "num_parallel_tree": 3, "gamma": np.nan}
+    learner["attributes"] = {"scikit_learn": json.dumps(fields)}
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    ours = gw.BoostedTreesClassifier()
+    ours.load_model(tmp_path / "old.json")
+    expected = np.array(["no", "yes"])[theirs.predict(X, iteration_range=(0, 2))]
+    assert np.array_equal(
+        ours.predict(np.nan_to_num(X, nan=-999), iteration_range=(0, 2)), expected
+    )
+    with pytest.raises(ValueError, match="the model has missing=-999"):
+        gw.BoostedTreesClassifier(missing=0).load_model(tmp_path / "old.json")
+
+
+def test_a_grid_may_hold_codes_that_no_split_uses(X, tmp_path):
+    theirs = fit_lightgbm(X, labels(X, "any"), {}, categorical_feature=[3])
+    codes = [-1, 0, 5, 11, 40]
+    table = via_file(theirs, tmp_path / "model.txt").partial_dependence(X, 3, grid={3: codes})
+    expected = [theirs.predict(np.where(np.arange(5) == 3, code, X)).mean() for code in codes]
+    assert table["mean"].to_list() == pytest.approx(expected)
+
+
+def test_reason_codes_do_not_pick_among_targets(X, tmp_path):
+    theirs = xgboost.train({}, xgboost.DMatrix(X, labels(X, "pairs")), 2)
+    why = via_file(theirs, tmp_path / "model.json").explain(X[:4])
+    with pytest.raises(ValueError, match="not classes"):
+        why.top()
+    assert why.top(1, output=1)["contribution"].abs().to_list() == list(
+        np.abs(why.values[..., 1]).max(axis=1)
+    )
 
 
 def test_lightgbm_categories_match_by_value(X, frame, tmp_path):

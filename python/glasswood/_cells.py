@@ -1,4 +1,4 @@
-"""The values of explained rows, fetched from the caller's data when they are shown."""
+"""The values of explained rows, converted only when they are shown."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

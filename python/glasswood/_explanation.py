@@ -37,6 +37,7 @@ class Explanation:
     feature_names: list[str]
     output_names: list[Any] | None
     interactions: Floats | None
+    _has_classes: bool
     _cells: Cells
     _rows: range | NDArray[np.intp] | int
 
@@ -84,12 +85,17 @@ class Explanation:
         """Reason codes: for each row, the `k` features that move its margin most, strongest first.
 
         The columns are row, rank, feature, value (as text) and contribution. With several classes,
-        each row is explained for its likeliest one, or for the class given as `output`.
+        each row is explained for its likeliest one, or for the class given as `output`. With
+        several targets or quantiles, `output` is required.
         """
         import polars as pl
 
         if k < 1:
             raise ParameterError(f"k must be at least 1, not {k}")
+        if output is None and self.output_names and not self._has_classes:
+            raise ParameterError(
+                f"the outputs are not classes; pick output from {self.output_names}"
+            )
         cube, bases = self._cube()
         chosen = (cube.sum(axis=1) + bases).argmax(axis=1)
         if output is not None:
@@ -134,6 +140,11 @@ class Explanation:
         """The same as a `shap.Explanation`, for that package's plots."""
         import shap
 
+        if not self._has_row_axis and self.shape == (len(self.feature_names),) * 2:
+            raise ParameterError(
+                "shap mistakes the classes of one row for its features if they are equally many; "
+                "convert several rows, then index with [row, :, class]"
+            )
         numbers = self._cells.take(self._row_numbers(), as_numbers=True).reshape(self.data.shape)
         return shap.Explanation(
             self.values,

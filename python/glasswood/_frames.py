@@ -40,6 +40,10 @@ class Frame:
             return np.asarray(series)
         return np.array(series.to_list(), dtype=object)
 
+    def snapshot(self) -> "Frame":
+        """The same, safe from the caller's later writes."""
+        return self
+
     def find(self, name: str) -> Any:
         """The series of this name, if there is one."""
         return self.series(self.names.index(name)) if self.names and name in self.names else None
@@ -60,6 +64,9 @@ class _Matrix(Frame):
 
     def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         return np.asarray(self._array[rows, at])
+
+    def snapshot(self) -> Frame:
+        return _Matrix(self._array.copy("K"))
 
 
 class _Polars(Frame):
@@ -102,6 +109,9 @@ class _Pandas(Frame):
         if series.dtype.kind not in "iuf":
             return np.asarray(series.astype(object).where(series.notna(), None))
         return np.asarray(series.to_numpy(float, na_value=np.nan) if series.hasnans else series)
+
+    def snapshot(self) -> Frame:
+        return _Pandas(self._frame.copy())
 
 
 class _Arrow(Frame):

@@ -32,6 +32,11 @@ class Model:
     def _thread_count(self) -> int:
         raise NotImplementedError
 
+    @property
+    def _has_classes(self) -> bool:
+        """Whether the outputs are rival classes, and not targets or quantiles."""
+        return self._forest.objective.startswith("multi")
+
     def _output_names(self) -> list[Any] | None:
         """A name for each margin of a row, if there are several."""
         outputs = len(self._forest.intercepts)
@@ -59,6 +64,7 @@ class Model:
         """
         forest, names = self._forest, self._output_names()
         data = self._as_dataset(X, base_margin)
+        features = data._features
         values, squares = self._shapley(
             data, background, interactions, base_margin, iteration_range
         )
@@ -72,7 +78,8 @@ class Model:
             feature_names=forest.labels,
             output_names=names,
             interactions=None if squares is None else classes_last(squares[..., :-1, :-1]),
-            _cells=Cells(data._features.frame, data._features.locate(forest.feature_names)),
+            _has_classes=self._has_classes,
+            _cells=Cells(features.frame.snapshot(), features.locate(forest.feature_names)),
             _rows=range(len(values)),
         )
 

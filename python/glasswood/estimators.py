@@ -31,6 +31,8 @@ __all__ = ["BoostedTreesClassifier", "BoostedTreesRegressor", "XGBClassifier", "
 
 # The default of XGBoost's estimators; that of its `train` is 10.
 _ROUNDS = 100
+# Those of XGBoost and LightGBM whose one prediction is the chance of the second class.
+_BINARY_OBJECTIVES = ("binary:logistic", "binary:hinge", "binary")
 # The parameters that the estimator itself applies. All others go to `train`.
 _OWN_PARAMETERS = (
     "early_stopping_rounds",
@@ -271,12 +273,15 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
     save_model = save
 
     def load_model(self, path: str | PathLike[str]) -> None:
-        """Takes on the model, labels and parameters that an estimator or a `Booster` saved."""
+        """Takes on the model in a file, with the labels and parameters that it holds."""
         booster = Booster(model_file=path)
         if ESTIMATOR in booster._forest.attributes:
             saved = _restore(booster)
         else:
+            if self.missing is not None:
+                booster = Booster._of(booster._forest.with_missing(self.missing))
             saved = _wrap(booster, as_classifier=isinstance(self, ClassifierMixin))
+            saved.set_params(**self.get_params(deep=False) | {"objective": saved.objective})
         if isinstance(saved, ClassifierMixin) != isinstance(self, ClassifierMixin):
             raise ModelFileError(f"the file holds a {type(saved).__name__}; use glasswood.load")
         saved.n_jobs = saved.n_jobs if self.n_jobs is None else self.n_jobs
@@ -449,12 +454,15 @@ def _class_count(booster: Booster) -> int:
 
 
 def _wrap(booster: Booster, *, as_classifier: bool) -> _BoostedTrees:
-    """An estimator around a model from `train`, whose labels are the class numbers."""
+    """An estimator around a model from `train` or another library."""
     objective = booster._forest.objective
-    is_binary = objective == "binary:logistic" and len(booster._forest.intercepts) == 1
-    if objective.startswith("multi:") or (as_classifier and is_binary):
+    is_binary = objective in _BINARY_OBJECTIVES and len(booster._forest.intercepts) == 1
+    if booster._has_classes or (as_classifier and is_binary):
         estimator: _BoostedTrees = BoostedTreesClassifier(objective=objective)
-        estimator._adopt(booster, np.arange(_class_count(booster)), {})
+        # Only the files of XGBoost 1 have labels other than the class numbers.
+        classes = np.array(json.loads(booster._forest.attributes.get("classes", "[]")))
+        count = _class_count(booster)
+        estimator._adopt(booster, classes if classes.shape == (count,) else np.arange(count), {})
     else:
         estimator = BoostedTreesRegressor(objective=objective)
         estimator._adopt(booster, None, {})

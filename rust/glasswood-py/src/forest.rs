@@ -95,6 +95,10 @@ impl PyForest {
         Ok(self.0.importance(kind.parse().map_err(raise)?))
     }
 
+    fn with_missing(&self, marker: f64) -> PyResult<Self> {
+        Ok(PyForest(Forest::clone(&self.0).with_missing(marker).map_err(raise)?.into()))
+    }
+
     fn with_attributes(&self, attributes: BTreeMap<String, String>) -> Self {
         PyForest(Forest::clone(&self.0).with_attributes(attributes).into())
     }

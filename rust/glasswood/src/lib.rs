@@ -1,5 +1,6 @@
 //! Gradient-boosted trees with XGBoost's parameters: fast, and the same to the bit on any number
-//! of threads and any instruction set.
+//! of threads and any instruction set. [`Forest::explain`] gives exact Shapley values, and
+//! [`Forest::load`] reads XGBoost's and LightGBM's models too.
 //!
 //! ```
 //! use glasswood::{Column, Dataset, EarlyStopping, Forest, Objective, Params, Table, Trainer};

@@ -59,18 +59,7 @@ impl<'a> Features<'a> {
             Conversion::Unchanged => {}
             Conversion::Number => self.convert_numbers(column, out),
             Conversion::Constant(value) => out.fill(*value),
-            Conversion::Truncate(count) => {
-                let lowest = if self.schema.convention == Convention::Lightgbm {
-                    (-1f64).next_up()
-                } else {
-                    0.0
-                };
-                self.follow_convention(out);
-                for value in out.iter_mut().filter(|value| !value.is_nan()) {
-                    *value =
-                        if (lowest..*count).contains(value) { value.trunc().abs() } else { *count };
-                }
-            }
+            Conversion::Truncate(count) => self.truncate(*count, column, out),
             Conversion::Recode(codes) => {
                 for value in out {
                     let position = if *value >= 0.0 { *value as u32 } else { u32::MAX };
@@ -101,10 +90,27 @@ impl<'a> Features<'a> {
                 (0..self.schema.kinds.len()).map(|at| (at, Conversion::Number)).collect();
         }
         let mut value = [value];
-        if self.schema.kinds[feature] == FeatureKind::Ordered(Quantity::Number) {
-            self.convert_numbers(self.sources[feature].0, &mut value);
+        let column = self.sources[feature].0;
+        match self.schema.kinds[feature] {
+            FeatureKind::Ordered(Quantity::Number) => self.convert_numbers(column, &mut value),
+            FeatureKind::Truncated(count) => self.truncate(count.into(), column, &mut value),
+            _ => {}
         }
         self.sources[feature].1 = Conversion::Constant(value[0]);
+    }
+
+    fn truncate(&self, count: f64, column: usize, values: &mut [f64]) {
+        // LightGBM's marker, zero, is not missing in a categorical feature.
+        let lowest = if self.schema.convention == Convention::Lightgbm {
+            self.follow_convention(values);
+            (-1f64).next_up()
+        } else {
+            self.convert_numbers(column, values);
+            0.0
+        };
+        for value in values.iter_mut().filter(|value| !value.is_nan()) {
+            *value = if (lowest..count).contains(value) { value.trunc().abs() } else { count };
+        }
     }
 
     fn convert_numbers(&self, column: usize, values: &mut [f64]) {

@@ -63,7 +63,8 @@ impl Forest {
             self.check_feature(axis.feature)?;
             let is_new = axes[..at].iter().all(|other| other.feature != axis.feature);
             ensure!(is_new, Parameter, "{} is given twice", self.schema.label(axis.feature));
-            let Some(count) = self.schema.kinds[axis.feature].category_count() else { continue };
+            let Some(categories) = self.schema.kinds[axis.feature].categories() else { continue };
+            let count = categories.len();
             let are_codes = axis
                 .values
                 .iter()

@@ -45,6 +45,7 @@ impl Explanation {
     }
 
     fn with_base(&self, row: usize, output: usize) -> &[f64] {
+        assert!(output < self.outputs, "there is no output {output}, only {}", self.outputs);
         &self.contributions[(row * self.outputs + output) * (self.features + 1)..][..=self.features]
     }
 }

@@ -11,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 pub use scoring::{Output, PredictOptions, Stages};
 
 use crate::callback::BestRound;
-use crate::data::Schema;
+use crate::data::{Convention, Schema};
+use crate::error::{Result, ensure};
 use crate::predict::Scorer;
 use crate::shap::Plans;
 use crate::transform::Transform;
@@ -139,6 +140,18 @@ impl Forest {
     /// The same model with other attributes.
     pub fn with_attributes(self, attributes: BTreeMap<String, String>) -> Self {
         Forest { attributes, ..self }
+    }
+
+    /// The same model, for data in which `marker` stands for a missing value. XGBoost's files do
+    /// not record theirs.
+    pub fn with_missing(mut self, marker: f64) -> Result<Self> {
+        let is_single = self.schema.convention == Convention::Xgboost;
+        let marker = if is_single { f64::from(marker as f32) } else { marker };
+        if !marker.is_nan() {
+            let own = *Arc::make_mut(&mut self.schema).missing.get_or_insert(marker);
+            ensure!(own == marker, Parameter, "missing={marker}, but the model has missing={own}");
+        }
+        Ok(self)
     }
 
     pub(crate) fn trees_per_round(&self) -> usize {

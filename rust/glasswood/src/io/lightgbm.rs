@@ -67,15 +67,15 @@ pub(super) fn read(text: &str) -> Result<Forest> {
         "{} trees are not whole rounds of {outputs}",
         sections.len()
     );
-    let divisor = if header.0.contains_key("average_output") {
-        (sections.len() / outputs) as f64
-    } else {
-        1.0
-    };
+    // A random forest is one round, because some of its trees are not a part of their average.
+    let is_averaged = header.0.contains_key("average_output");
+    let parallel_trees = if is_averaged { (sections.len() / outputs).max(1) } else { 1 };
+    let mut sections = Vec::from_iter(sections.into_iter().enumerate());
+    sections.sort_by_key(|(at, _)| (at / (outputs * parallel_trees), at % outputs));
     let mut seen = Vec::new();
     let mut trees = sections
         .iter()
-        .map(|tree| read_tree(tree, divisor, &mut seen))
+        .map(|(_, tree)| read_tree(tree, parallel_trees as f64, &mut seen))
         .collect::<Result<Vec<_>>>()?;
     let is_zero_missing = seen.contains(&Missing::ZeroToo);
     if is_zero_missing && seen.contains(&Missing::NanOnly) {
@@ -89,6 +89,7 @@ pub(super) fn read(text: &str) -> Result<Forest> {
     let name = objective.first().map_or("custom", String::as_str);
     let mut forest =
         Forest::new(schema, name.to_owned(), transform(name, &objective)?, vec![0.0; outputs]);
+    forest.parallel_trees = parallel_trees;
     trees.into_iter().for_each(|tree| forest.push(tree));
     Ok(forest)
 }

@@ -92,10 +92,14 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
         intercepts(parameters, score_scale, outputs)?,
     );
     let groups = list(model, "tree_info")?;
-    let stated =
-        count(&model["gbtree_model_param"], "num_parallel_tree", trees.len().max(1 << 16))?;
+    let attributes = &learner["attributes"];
+    let estimator = estimator(attributes)?;
+    let most = trees.len().max(1 << 16);
+    let stated = count(&model["gbtree_model_param"], "num_parallel_tree", most)?;
     let leading = groups.iter().take_while(|group| **group == 0.0).count();
-    forest.parallel_trees = stated.unwrap_or(if outputs > 1 { leading } else { 1 }).max(1);
+    let implied = [attributes, &estimator].into_iter().find_map(trees_per_round).unwrap_or(1);
+    forest.parallel_trees =
+        stated.unwrap_or(if outputs > 1 { leading } else { implied }).clamp(1, most);
     let is_regular =
         groups.iter().enumerate().all(|(at, &group)| group == forest.output_of(at) as f64);
     if !is_regular || groups.len() != trees.len() || trees.len() % forest.trees_per_round() > 0 {
@@ -103,7 +107,6 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     }
     trees.into_iter().for_each(|tree| forest.push(tree));
 
-    let attributes = &learner["attributes"];
     let best =
         count(attributes, "best_iteration", usize::MAX)?.zip(number(&attributes["best_score"]));
     if let Some((iteration, score)) =
@@ -115,7 +118,23 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
             forest.keep_best(BestRound { iteration, score });
         }
     }
-    Ok(forest)
+    if let Some(classes) = estimator.get("classes_") {
+        forest.attributes.insert("classes".to_owned(), classes.to_string());
+    }
+    forest.with_missing(number(&estimator["missing"]).unwrap_or(f64::NAN))
+}
+
+/// The fields of the estimator that saved the file. In version 1 they include its parameters.
+fn estimator(attributes: &Value) -> Result<Value> {
+    let json = attributes["scikit_learn"].as_str().unwrap_or("null");
+    serde_json::from_slice(&quote_non_finite(json.as_bytes())).map_err(|_| wrong("scikit_learn"))
+}
+
+/// What early versions, which do not state it, give away by counting both trees and rounds.
+fn trees_per_round(fields: &Value) -> Option<usize> {
+    let rounds = number(&fields["best_iteration"]).map(|best| best + 1.0);
+    let ratio = number(&fields["best_ntree_limit"]).zip(rounds).map(|(trees, all)| trees / all);
+    ratio.or_else(|| number(&fields["num_parallel_tree"])).map(|trees| trees as usize)
 }
 
 fn transform(objective: &str, version: &[f64]) -> Result<Transform> {
