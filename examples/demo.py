@@ -35,6 +35,9 @@ print(f"R² on {len(test)} unseen patients: {model.score(test, test['progress'])
 ranked = sorted(zip(model.feature_importances_, model.feature_names_in_, strict=True), reverse=True)
 print("Most gain per split:", ", ".join(f"{name} ({share:.0%})" for share, name in ranked[:3]))
 
+print("\nWhy the first two of them get their predictions:")
+print(model.explain(test[:2]).top(3))
+
 with tempfile.TemporaryDirectory() as folder:
     model.save(Path(folder) / "model.json")
     reloaded = gw.load(Path(folder) / "model.json")
