@@ -147,14 +147,22 @@ print((peak() - before) / X.nbytes)
 
 @linux
 @pytest.mark.parametrize(
-    "call", ["predict(rows)", "explain(rows).values", "explain(rows, background=X[:9]).values"]
+    "call",
+    [
+        "predict(rows)",
+        "predict(rows, pred_contribs=True)",
+        "explain(rows).values",
+        "explain(rows, background=X[:9]).values",
+    ],
 )
 def test_scoring_needs_little_memory_beyond_its_output(call):
+    # An Explanation also returns the rows, as its `data`.
+    data_bytes = "rows.nbytes" if call.startswith("explain") else "0"
     script = f"""
 booster = gw.train({{"max_depth": 3, "nthread": 2}}, data, 3)
 rows = np.tile(X, (200, 1))
 before = peak(reset=True)
 output = booster.{call}
-print(peak() - before - len(rows) * output.strides[0])
+print(peak() - before - len(rows) * output.strides[0] - {data_bytes})
 """
     assert int(run(script).stdout) < 8 * 2**20

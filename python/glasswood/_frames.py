@@ -40,9 +40,9 @@ class Frame:
             return np.asarray(series)
         return np.array(series.to_list(), dtype=object)
 
-    def snapshot(self) -> "Frame":
-        """The same, safe from the caller's later writes."""
-        return self
+    def snapshot(self, positions: list[int]) -> tuple["Frame", list[int]]:
+        """A frame with these columns that is safe from the caller's writes, and their places."""
+        return self, positions
 
     def find(self, name: str) -> Any:
         """The series of this name, if there is one."""
@@ -65,8 +65,8 @@ class _Matrix(Frame):
     def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         return np.asarray(self._array[rows, at])
 
-    def snapshot(self) -> Frame:
-        return _Matrix(self._array.copy("K"))
+    def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
+        return _Matrix(self._array.copy("K")), positions
 
 
 class _Polars(Frame):
@@ -110,8 +110,8 @@ class _Pandas(Frame):
             return np.asarray(series.astype(object).where(series.notna(), None))
         return np.asarray(series.to_numpy(float, na_value=np.nan) if series.hasnans else series)
 
-    def snapshot(self) -> Frame:
-        return _Pandas(self._frame.copy())
+    def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
+        return _Pandas(self._frame.iloc[:, positions].copy()), list(range(len(positions)))
 
 
 class _Arrow(Frame):

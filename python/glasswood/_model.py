@@ -79,7 +79,7 @@ class Model:
             output_names=names,
             interactions=None if squares is None else classes_last(squares[..., :-1, :-1]),
             _has_classes=self._has_classes,
-            _cells=Cells(features.frame.snapshot(), features.locate(forest.feature_names)),
+            _cells=Cells(*features.frame.snapshot(features.locate(forest.feature_names))),
             _rows=range(len(values)),
         )
 
