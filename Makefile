@@ -29,6 +29,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/memory.py
 	.venv-bench/bin/python benches/interfaces.py
 	.venv-bench/bin/python benches/score.py
+	.venv-bench/bin/python benches/ebm.py
 
 .venv-bench/tools: PYTHON = $(BENCH_PYTHON)
 .venv/tools .venv-bench/tools: %/tools:

@@ -61,8 +61,19 @@ def synthetic(rows, features, depth, rounds, missing=0.0):
 
 
 def real(name, rows=None, seed=0):
-    """Three quarters of a shuffled data set train. Strings become Enum columns."""
     frame = pl.read_parquet(DATA / f"{name}.parquet").drop("exposure", strict=False)
+    return split(frame, REAL_CLASSES[name], rows, seed)
+
+
+def derived(name, target, classes, rows=None, drop=(), keep=True, seed=0):
+    """Another task on a data set: `target` from the other columns, on the rows in `keep`."""
+    frame = pl.read_parquet(DATA / f"{name}.parquet").drop("exposure", strict=False).filter(keep)
+    frame = frame.select(pl.exclude("target", target, *drop), target=pl.col(target))
+    return split(frame, classes, rows, seed)
+
+
+def split(frame, classes, rows, seed):
+    """Three quarters of a shuffled data set train. Strings become Enum columns."""
     frame = frame.with_columns(
         column.cast(pl.Enum(column.drop_nulls().unique().sort()))
         for column in frame
@@ -73,7 +84,7 @@ def real(name, rows=None, seed=0):
     X = frame.drop("target")
     cut = len(X) * 3 // 4
     end = rows or cut
-    return Workload(X[:end], y[:end], X[cut:], y[cut:], REAL_CLASSES[name], 6, 100)
+    return Workload(X[:end], y[:end], X[cut:], y[cut:], classes, 6, 100)
 
 
 def available(workloads):
@@ -111,4 +122,17 @@ OTHER = {
     "200k x 13, missing": partial(synthetic, 200_000, 13, 8, 100, missing=0.2),
     "5k x 2000": partial(synthetic, 5_000, 2_000, 6, 20),
     "3M x 5": partial(synthetic, 3_000_000, 5, 3, 50),
+}
+
+IDENTIFIERS = ("emp_title", "tailnum", "postcode")
+GLASS_BOX = {
+    "california_housing": partial(real, "california_housing"),
+    "california_housing, 1,500 rows": partial(real, "california_housing", rows=1_500),
+    "lending_club, 2,000 rows": partial(derived, "lending_club", "target", 0, 2_000, IDENTIFIERS),
+    "adult": partial(real, "adult"),
+    "adult, 2,000 rows": partial(real, "adult", rows=2_000),
+    "flchain, death": partial(derived, "flchain", "event", 2),
+    "flights, 8,000 rows": partial(derived, "flights", "target", 2, 8_000, IDENTIFIERS),
+    "bemtpl97, coverage, 6,000 rows": partial(derived, "bemtpl97", "coverage", 3, 6_000),
+    "letter, A to E": partial(derived, "letter", "target", 5, keep=pl.col("target") <= "E"),
 }

@@ -36,3 +36,18 @@ def loans(rng):
         pl.when(pl.Series(rng.random(rows) > 0.1)).then(name).alias(name)
         for name in ("income", "region")
     )
+
+
+@pytest.fixture
+def homes(rng):
+    """A frame with nulls, and a numeric label that has curves, categories and an interaction."""
+    rows = 1200
+    area, age = rng.uniform(30, 200, rows).round(), rng.uniform(0, 80, rows)
+    town = rng.choice(["Avon", "Bath", "Cork", "Derry"], rows)
+    price = np.sqrt(area) + np.sin(age / 12) + (town == "Bath") * (1 + area / 100)
+    frame = pl.DataFrame({"area": area, "age": age, "town": town})
+    frame = frame.with_columns(
+        pl.when(pl.Series(rng.random(rows) > 0.08)).then(name).alias(name)
+        for name in ("age", "town")
+    )
+    return frame, price + rng.normal(0, 0.3, rows)

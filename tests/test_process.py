@@ -74,46 +74,58 @@ print(os.wait()[1])
 
 
 @posix
-def test_ctrl_c_ends_an_endless_fit_and_the_library_stays_usable():
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "gw.train({}, data, 10**12)",
+        "EBM(smoothing_rounds=10**12, max_rounds=10**12).fit(X, X[:, 0])",
+    ],
+)
+def test_ctrl_c_ends_an_endless_fit_and_the_library_stays_usable(fit):
     # The timer is a Python thread, so it can only fire if the fit has released the GIL.
-    script = """
+    script = f"""
 import signal, threading
+from glasswood import ExplainableBoostingRegressor as EBM
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
-    gw.train({}, data, 10**12)
+    {fit}
 except KeyboardInterrupt:
-    print(gw.train({}, data).num_boosted_rounds())
+    print(gw.train({{}}, data).num_boosted_rounds())
 """
     assert run(script).stdout == "10\n"
 
 
 SLOW_FIT = """
 import time
+from glasswood import ExplainableBoostingRegressor as EBM
 gw._progress.DELAY_SECONDS = 0.1
 class Slow(gw.callbacks.TrainingCallback):
     def after_iteration(self, model, epoch, evals_log):
         time.sleep(0.05)
-gw.train({{"verbosity": {verbosity}}}, data, 10, callbacks=[Slow()])
+{fit}
 print("done", file=sys.stderr)
 """
+TREES = "gw.train({{'verbosity': {}}}, data, 10, callbacks=[Slow()])"
+EBM = "EBM(verbosity={}, max_rounds=30, callbacks=[Slow()]).fit(X, X[:, 0])"
 
 
 @posix
 @pytest.mark.parametrize(("verbosity", "is_shown"), [(1, True), (0, False)])
-def test_a_long_fit_shows_a_bar_in_a_terminal(verbosity, is_shown):
+@pytest.mark.parametrize("fit", [TREES, EBM], ids=["trees", "ebm"])
+def test_a_long_fit_shows_a_bar_in_a_terminal(fit, verbosity, is_shown):
     import termios
 
     screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    run(SLOW_FIT.format(verbosity=verbosity), stderr=terminal)
+    run(SLOW_FIT.format(fit=fit.format(verbosity)), stderr=terminal)
     assert (b"Boosting" in os.read(screen, 65536)) == is_shown
     os.close(screen)
     os.close(terminal)
 
 
 def test_a_long_fit_is_silent_in_a_pipe():
-    assert run(SLOW_FIT.format(verbosity=1)).stderr == "done\n"
+    assert run(SLOW_FIT.format(fit=TREES.format(1))).stderr == "done\n"
 
 
 @linux

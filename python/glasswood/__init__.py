@@ -1,4 +1,4 @@
-"""Fast, reproducible gradient-boosted trees for NumPy, Polars and pandas."""
+"""Fast boosted trees and Explainable Boosting Machines for NumPy, Polars and pandas."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
+    from .ebm import ExplainableBoostingClassifier, ExplainableBoostingRegressor, merge_ebms
     from .estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "Booster",
     "DataError",
     "Dataset",
+    "ExplainableBoostingClassifier",
+    "ExplainableBoostingRegressor",
     "Explanation",
     "GlasswoodError",
     "ModelFileError",
@@ -37,6 +40,7 @@ __all__ = [
     "__version__",
     "callbacks",
     "load",
+    "merge_ebms",
     "train",
 ]
 
@@ -44,7 +48,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # The estimators import scikit-learn, which takes about a second.
     if name in __all__:
-        return getattr(import_module(".estimators", __name__), name)
+        module = ".estimators" if name.startswith("BoostedTrees") else ".ebm"
+        return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._model import Model, Rounds
+from ._model import Rounds
+from ._tree_model import TreeModel
 from ._vectors import Floats
 from .errors import GlasswoodError, ParameterError
 
 
-class Booster(Model):
+class Booster(TreeModel):
     """Boosted trees with the schema of their features, from `train` or `load`.
 
     After early stopping it holds the trees up to its best round and no others.
@@ -73,7 +74,7 @@ class Booster(Model):
             values = None
             if base_margin is None and iteration_range is None and self._fitted is not None:
                 # The same shortcut as in `_predict`, whose calls would show in scoring one row.
-                values = _core.predict_matrix(self._fitted, data, output, self._threads)
+                values = _core.predict_directly(self._fitted, data, output, self._threads)
             if values is None:
                 values = self._predict(data, output, base_margin, iteration_range)
             return values[:, np.newaxis] if strict_shape and values.ndim == 1 else values

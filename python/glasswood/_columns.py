@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from . import _core
-from .errors import DataTypeError
+from .errors import DataTypeError, MixedTextError
 
 _NULL_TYPES = ("NoneType", "NAType", "NaTType")
 
@@ -87,7 +87,16 @@ def _guess(name: str, values: list[Any]) -> pl.Series:
                 return pl.Series(present, dtype=pl.String if family is str else None)
         return pl.Series([float(v) if type(v) in types else None for v in values], dtype=pl.Float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise DataTypeError(f"column {name!r} must hold values of one type: {error}") from error
+        message = f"column {name!r} must hold values of one type: {error}"
+        if not all(issubclass(kind, str | int | float | np.number) for kind in types):
+            raise DataTypeError(message) from error
+        mixed = MixedTextError(message)
+        mixed.text = pl.Series([_spelt(v) if type(v) in types and v == v else None for v in values])
+        raise mixed from error
+
+
+def _spelt(value: Any) -> str:
+    return str(value.item() if isinstance(value, np.number) else value)
 
 
 def _unsupported(name: str, dtype: object) -> DataTypeError:

@@ -95,7 +95,7 @@ class Dataset:
         return None if found is None else _vectors.margins(found, self.num_row())
 
     def _for_training(
-        self, training: "Dataset"
+        self, training: "Dataset", may_mix: bool = False
     ) -> tuple[_core.Table, Floats, Floats | None, Floats | float | None]:
         if self._label is None:
             raise DataError("training and evaluation need labels; pass label= to the Dataset")
@@ -104,5 +104,5 @@ class Dataset:
             raise DataError(
                 f"found 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
             )
-        table = self._features.table(training.feature_names)
+        table = self._features.table(training.feature_names, may_mix)
         return table, self._label, self._weight, self._margins(training._base_margin_column)

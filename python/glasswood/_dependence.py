@@ -19,7 +19,7 @@ _TIMES = {
 
 
 def partial_dependence(
-    forest: _core.Forest,
+    model: _core.Forest | _core.Ebm,
     request: _core.Request,
     features: Sequence[str | int],
     points: int,
@@ -27,7 +27,7 @@ def partial_dependence(
     output: str,
     classes: list[Any] | None,
 ) -> pl.DataFrame:
-    labels = forest.labels
+    labels = model.labels
     positions = [_position(feature, labels) for feature in features]
     given = {_position(feature, labels): values for feature, values in grid.items()}
     if not given.keys() <= set(positions):
@@ -35,14 +35,12 @@ def partial_dependence(
     axes = [
         (
             at,
-            _encode(given[at], forest.kind(at))
-            if at in given
-            else request.axis(at, max(points, 0)),
+            _encode(given[at], model.kind(at)) if at in given else request.axis(at, max(points, 0)),
         )
         for at in positions
     ]
     means = request.partial_dependence(axes, output)
-    columns = [_decode(values, forest.kind(at)).alias(labels[at]) for at, values in axes]
+    columns = [_decode(values, model.kind(at)).alias(labels[at]) for at, values in axes]
     names = [column.name for column in columns]
     if classes is not None:
         columns.append(pl.Series("class_" if "class" in names else "class", classes))

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _core
 from ._frames import Frame
-from .errors import DataError, ParameterError
+from .errors import DataError, MixedTextError, ParameterError
 
 _CATEGORICAL_TYPE = "c"
 _NUMERIC_TYPES = ("q", "float", "int", "i")
@@ -29,7 +29,7 @@ class Features:
             raise ParameterError(f"missing must be a number, not {missing!r}")
         self.frame = frame
         self._missing = np.nan if missing is None else float(missing)
-        self._tables: dict[tuple[int, ...] | None, _core.Table] = {}
+        self._tables: dict[tuple[tuple[int, ...] | None, bool], _core.Table] = {}
         own_names = frame.names
         self._positions: Sequence[int] = range(frame.shape[1])
         if own_names is not None and exclude:
@@ -39,17 +39,21 @@ class Features:
         self.names = own_names if names is None else self._checked_names(names, own_names)
         self._types = None if types is None else self._checked_types(types)
 
-    def table(self, wanted: Sequence[str] | None = None) -> _core.Table:
-        """All features, or for a model that finds its own by name, just those."""
+    def table(self, wanted: Sequence[str] | None = None, may_mix: bool = False) -> _core.Table:
+        """All features, or for a model that finds its own by name, just those.
+
+        With `may_mix`, a column of both numbers and text becomes text.
+        """
         kept = None
         if wanted is not None and self.names is not None and wanted != self.names:
             names = set(wanted)
             # With one absent, the core suggests a name from among the others.
             if names.issubset(self.names) and self.frame.names is not None:
                 kept = tuple(at for at, name in enumerate(self.names) if name in names)
-        if kept not in self._tables:
-            self._tables[kept] = self._convert(range(self.shape[1]) if kept is None else kept)
-        return self._tables[kept]
+        if (kept, may_mix) not in self._tables:
+            positions = range(self.shape[1]) if kept is None else kept
+            self._tables[kept, may_mix] = self._convert(positions, may_mix)
+        return self._tables[kept, may_mix]
 
     def locate(self, wanted: Sequence[str] | None) -> list[int]:
         """Where in the frame a model that accepted it found its features."""
@@ -60,7 +64,7 @@ class Features:
         places = {name.replace(" ", "_"): at for name, at in places.items()} | places
         return [places[name] for name in wanted]
 
-    def _convert(self, kept: Sequence[int]) -> _core.Table:
+    def _convert(self, kept: Sequence[int], may_mix: bool) -> _core.Table:
         names = None if self.names is None else [self.names[at] for at in kept]
         types = [] if self._types is None else [self._types[at] for at in kept]
         categorical = [at for at, kind in enumerate(types) if kind == _CATEGORICAL_TYPE]
@@ -69,7 +73,7 @@ class Features:
             return _core.Table(matrix, names, categorical, self._missing)
         labels = names or [str(at) for at in kept]
         columns = [
-            self.frame.column(self._positions[at], label)
+            self._column(self._positions[at], label, may_mix)
             for at, label in zip(kept, labels, strict=True)
         ]
         for label, column, kind in zip(labels, columns, types, strict=False):
@@ -78,6 +82,14 @@ class Features:
                     f"column {label!r} holds categories, but its feature type is {kind!r}"
                 )
         return _core.Table(columns, names, categorical, self._missing)
+
+    def _column(self, position: int, label: str, may_mix: bool) -> _core.Column:
+        try:
+            return self.frame.column(position, label)
+        except MixedTextError as error:
+            if not may_mix:
+                raise
+            return _core.Column(label, error.text)
 
     def _checked_names(self, given: Sequence[str], own: list[str] | None) -> list[str]:
         names = [str(name) for name in given]

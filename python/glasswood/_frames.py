@@ -14,6 +14,8 @@ from .errors import DataError, DataTypeError
 
 # Up to this many cells, copying a pandas frame into a matrix is quicker than sharing its columns.
 _FEW_CELLS = 1_000_000
+# Up to this many rows, so is making Python objects of any frame.
+_FEW_ROWS = 32
 
 
 class Frame:
@@ -43,6 +45,10 @@ class Frame:
     def snapshot(self, positions: list[int]) -> tuple["Frame", list[int]]:
         """A frame with these columns that is safe from the caller's writes, and their places."""
         return self, positions
+
+    def order(self, at: int) -> tuple[list[Any] | None, bool]:
+        """A column's categories as its type lists them, and whether the type calls them ordered."""
+        return None, False
 
     def find(self, name: str) -> Any:
         """The series of this name, if there is one."""
@@ -82,6 +88,11 @@ class _Polars(Frame):
     def series(self, at: int) -> Any:
         return self._series[at]
 
+    def order(self, at: int) -> tuple[list[Any] | None, bool]:
+        dtype = self._series[at].dtype
+        is_enum = _is_instance(dtype, "polars", "Enum")
+        return dtype.categories.to_list() if is_enum else None, False
+
 
 class _Pandas(Frame):
     def __init__(self, frame: Any) -> None:
@@ -103,6 +114,18 @@ class _Pandas(Frame):
 
     def series(self, at: int) -> Any:
         return self._frame.iloc[:, at]
+
+    def order(self, at: int) -> tuple[list[Any] | None, bool]:
+        dtype = self.series(at).dtype
+        if (
+            not _is_instance(dtype, "pandas", "CategoricalDtype")
+            or dtype.categories.dtype.kind in "mM"
+        ):
+            return None, False
+        is_numeric = dtype.categories.dtype.kind in "iuf"
+        return [
+            level if is_numeric else str(level) for level in dtype.categories.tolist()
+        ], dtype.ordered
 
     def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         series = self._frame.iloc[rows, at]
@@ -162,6 +185,16 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
             "make a DataFrame of files or dictionaries first"
         )
     return _Matrix(from_sequence(data, "the rows of X must have one length"))
+
+
+def as_plain_rows(data: Any) -> tuple[Any, list[Any] | None]:
+    """A short frame's rows and column names. Anything else comes back as it is."""
+    if type(data).__name__ == "DataFrame":
+        if _is_instance(data, "polars", "DataFrame") and data.height <= _FEW_ROWS:
+            return data.rows(), data.columns
+        if _is_instance(data, "pandas", "DataFrame") and len(data) <= _FEW_ROWS:
+            return data.to_numpy(object), data.columns.tolist()
+    return data, None
 
 
 def from_sequence(values: Any, complaint: str) -> NDArray[Any]:

@@ -3,19 +3,25 @@
 from os import PathLike
 from typing import Any
 
+from . import _core
 from ._booster import Booster
 
 ESTIMATOR = "estimator"
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Reads a Glasswood model, XGBoost's JSON or UBJSON, or LightGBM's text.
+    """Reads a Glasswood model, XGBoost's JSON or UBJSON, LightGBM's text or InterpretML's JSON.
 
-    It returns an estimator, with its labels, if one of Glasswood's saved it; otherwise a `Booster`.
+    An EBM comes back as an estimator, with its labels. So do trees, if an estimator of Glasswood's
+    saved them; otherwise they come back as a `Booster`.
     """
-    booster = Booster(model_file=path)
-    if ESTIMATOR not in booster._forest.attributes:
-        return booster
+    model = _core.load(path)
+    if isinstance(model, _core.Ebm):
+        from .ebm import _restore as restore_ebm
+
+        return restore_ebm(model)
+    if ESTIMATOR not in model.attributes:
+        return Booster._of(model)
     from .estimators import _restore
 
-    return _restore(booster)
+    return _restore(Booster._of(model))

@@ -1,17 +1,15 @@
-"""What every fitted model can do, whether it is a `Booster` or an estimator."""
+"""What every fitted model can do, of either family, whether it is an estimator or not."""
 
-import operator
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core, _vectors
 from ._cells import Cells
 from ._dataset import Dataset
 from ._explanation import Explanation
-from ._frames import as_frame
+from ._frames import as_frame, as_plain_rows
 from ._vectors import Floats
 from .errors import ParameterError
 
@@ -24,8 +22,16 @@ Rounds: TypeAlias = tuple[int, int] | None
 
 
 class Model:
+    _parses_text: ClassVar[bool] = False
+    """Whether a column may mix numbers with text."""
+
     @property
-    def _forest(self) -> _core.Forest:
+    def _compiled(self) -> _core.Forest | _core.Ebm:
+        raise NotImplementedError
+
+    @property
+    def _scored(self) -> "_core.Scored":
+        """The model as it scores now."""
         raise NotImplementedError
 
     @property
@@ -35,11 +41,16 @@ class Model:
     @property
     def _has_classes(self) -> bool:
         """Whether the outputs are rival classes, and not targets or quantiles."""
-        return self._forest.objective.startswith("multi")
+        raise NotImplementedError
+
+    def _checked(self, rounds: Rounds) -> Rounds:
+        if rounds is not None:
+            raise ParameterError("iteration_range applies only to boosted trees")
+        return None
 
     def _output_names(self) -> list[Any] | None:
         """A name for each margin of a row, if there are several."""
-        outputs = len(self._forest.intercepts)
+        outputs = self._compiled.outputs
         return list(range(outputs)) if outputs > 1 else None
 
     def explain(
@@ -56,13 +67,14 @@ class Model:
         Args:
             X: The rows to explain, in any form that `predict` takes.
             background: With it, a feature that is left out takes its value in each of these rows
-                in turn (interventional SHAP). Without, it follows the training rows' shares at
-                each split (path-dependent SHAP).
+                in turn (interventional SHAP). Without, trees follow the training rows' shares at
+                each split (path-dependent SHAP), and an EBM gives each feature its own term and
+                half of each of its pairs.
             interactions: Also split the values over pairs of features.
             base_margin: As for `predict`. It counts towards the base value.
-            iteration_range: Use the rounds in [start, end).
+            iteration_range: For trees, use the rounds in [start, end).
         """
-        forest, names = self._forest, self._output_names()
+        model, names = self._compiled, self._output_names()
         data = self._as_dataset(X, base_margin)
         features = data._features
         values, squares = self._shapley(
@@ -75,11 +87,11 @@ class Model:
         return Explanation(
             values=classes_last(values[..., :-1]),
             base_values=classes_last(values[..., -1]),
-            feature_names=forest.labels,
+            feature_names=model.labels,
             output_names=names,
             interactions=None if squares is None else classes_last(squares[..., :-1, :-1]),
             _has_classes=self._has_classes,
-            _cells=Cells(*features.frame.snapshot(features.locate(forest.feature_names))),
+            _cells=Cells(*features.frame.snapshot(features.locate(model.feature_names))),
             _rows=range(len(values)),
         )
 
@@ -108,7 +120,7 @@ class Model:
         from ._dependence import partial_dependence
 
         return partial_dependence(
-            self._forest,
+            self._compiled,
             self._request(X, base_margin, None),
             [features] if isinstance(features, str | int | np.integer) else features,
             points,
@@ -117,85 +129,55 @@ class Model:
             self._output_names(),
         )
 
-    def trees_to_polars(self) -> "pl.DataFrame":
-        """A row for each node. Values at or above `threshold`, or in `categories`, go right."""
-        import polars as pl
-
-        no_split = (None, None, None, (None, None, None), None)
-        rows = []
-        for *place, split, cover, value in self._forest.nodes():
-            feature, threshold, categories, children, gain = split or no_split
-            rows.append((*place, feature, threshold, categories, *children, gain, cover, value))
-        schema: dict[str, Any] = dict.fromkeys(["tree", "output", "node", "depth"], pl.UInt32)
-        schema |= {"feature": pl.String, "threshold": pl.Float64, "categories": pl.List(pl.String)}
-        schema |= dict.fromkeys(["left", "right", "missing"], pl.UInt32)
-        schema |= dict.fromkeys(["gain", "cover", "value"], pl.Float64)
-        return pl.DataFrame(rows, schema=schema, orient="row")
-
-    def get_dump(self, *, with_stats: bool = False) -> list[str]:
-        """Each tree as text, in XGBoost's layout. `with_stats` adds gains and covers."""
-        return self._forest.dump(with_stats)
-
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         """Flat if there is one value per row."""
         if base_margin is None and rounds is None:
-            values = _core.predict_matrix(self._forest, X, output, self._thread_count)
+            rows, names = as_plain_rows(X)
+            values = _core.predict_directly(self._scored, rows, output, self._thread_count, names)
             if values is not None:
                 return values
-        return _squeezed(self._request(X, base_margin, rounds).predict(output))
-
-    def _stages(self, X: Any, output: str, base_margin: Any) -> Iterator[Floats]:
-        request = self._request(X, base_margin, None)
-        while (values := request.next_stage(output)) is not None:
-            yield _squeezed(values)
-
-    def _leaves(self, X: Any, rounds: Rounds) -> NDArray[np.int32]:
-        return self._request(X, 0, rounds).leaves().view(np.int32)
+        return squeezed(self._request(X, base_margin, rounds).predict(output))
 
     def _shapley(
         self, X: Any, background: Any, interactions: bool, base_margin: Any, rounds: Rounds
     ) -> tuple[Floats, Floats | None]:
         """In XGBoost's strict shapes."""
-        forest = self._forest
+        model = self._compiled
         if background is not None:
-            background = self._as_dataset(background, None)._features.table(forest.feature_names)
+            background = self._as_dataset(background, None)._features.table(
+                model.feature_names, self._parses_text
+            )
         values, squares = self._request(X, base_margin, rounds).explain(background, interactions)
-        shape = (-1, len(forest.intercepts), forest.features + 1)
+        shape = (-1, model.outputs, model.features + 1)
         return values.reshape(shape), None if squares is None else squares.reshape(*shape, shape[2])
 
-    def _as_dataset(self, X: Any, base_margin: Any) -> Dataset:
+    def _as_dataset(self, X: Any, base_margin: Any, label: str | None = None) -> Dataset:
         if isinstance(X, Dataset):
             return X
-        forest = self._forest
-        names, column = forest.feature_names, forest.attributes.get(BASE_MARGIN_COLUMN)
+        model = self._compiled
+        names, column = model.feature_names, model.attributes.get(BASE_MARGIN_COLUMN)
         column = column if base_margin is None else base_margin
-        needed = names and ([*names, column] if isinstance(column, str) else names)
+        needed = names and [*names, *(name for name in (column, label) if isinstance(name, str))]
         return Dataset(
-            as_frame(X, needed), base_margin=column if isinstance(base_margin, str) else None
+            as_frame(X, needed),
+            base_margin=column if isinstance(base_margin, str) else None,
+            _exclude=[label],
         )
 
-    def _request(self, X: Any, base_margin: Any, rounds: Rounds) -> _core.Request:
-        forest, data = self._forest, self._as_dataset(X, base_margin)
+    def _offsets(self, data: Dataset, base_margin: Any) -> Floats | float | None:
         if base_margin is None:
-            margins = data._margins(forest.attributes.get(BASE_MARGIN_COLUMN))
-        else:
-            given = _vectors.resolve(data._features.frame, base_margin, "base_margin")
-            margins = _vectors.margins(given, data.num_row())
-        table = data._features.table(forest.feature_names)
-        return _core.Request(forest, table, _checked(rounds, forest), margins, self._thread_count)
+            return data._margins(self._compiled.attributes.get(BASE_MARGIN_COLUMN))
+        given = _vectors.resolve(data._features.frame, base_margin, "base_margin")
+        return _vectors.margins(given, data.num_row())
+
+    def _request(self, X: Any, base_margin: Any, rounds: Rounds) -> _core.Request:
+        data = self._as_dataset(X, base_margin)
+        margins = self._offsets(data, base_margin)
+        table = data._features.table(self._compiled.feature_names, self._parses_text)
+        return _core.Request(
+            self._scored, table, self._checked(rounds), margins, self._thread_count
+        )
 
 
-def _squeezed(values: Floats) -> Floats:
+def squeezed(values: Floats) -> Floats:
     return values if values.shape[1] > 1 else values.reshape(-1)
-
-
-def _checked(rounds: Rounds, forest: _core.Forest) -> Rounds:
-    if rounds is None:
-        return None
-    try:
-        start, end = map(operator.index, rounds)
-    except (TypeError, ValueError):
-        start = end = -1
-    if not (0 <= start < 2**63 and 0 <= end < 2**63):
-        raise ParameterError(f"iteration_range must be (start, end), not {rounds!r}")
-    return start, end or forest.rounds

@@ -8,8 +8,9 @@ DELAY_SECONDS = 2.0
 
 
 class ProgressBar:
-    def __init__(self, total: int, *, enabled: bool) -> None:
+    def __init__(self, total: int | None, *, enabled: bool, unit: str = "round") -> None:
         self._total = total
+        self._unit = unit
         self._enabled = enabled and _is_watched()
         self._started = time.monotonic()
         self._bar: Any = None
@@ -22,7 +23,7 @@ class ProgressBar:
             from tqdm import tqdm
 
             self._bar = tqdm(
-                desc="Boosting", total=self._total, initial=finished, unit="round", leave=False
+                desc="Boosting", total=self._total, initial=finished, unit=self._unit, leave=False
             )
 
     def close(self) -> None:

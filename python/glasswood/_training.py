@@ -7,9 +7,10 @@ from typing import Any
 from . import _core
 from ._booster import Booster
 from ._dataset import Dataset
+from ._hooks import Hooks, as_log, check_callbacks
 from ._model import BASE_MARGIN_COLUMN
 from ._progress import ProgressBar
-from .callbacks import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from .callbacks import EarlyStopping, EvaluationMonitor, TrainingCallback
 from .errors import DataTypeError, ParameterError
 
 
@@ -52,7 +53,13 @@ def train(
         watchers.append(EvaluationMonitor(int(verbose_eval)))
     is_logging = any(isinstance(watcher, EvaluationMonitor) for watcher in watchers)
     bar = ProgressBar(checked.rounds, enabled=checked.verbosity > 0 and not is_logging)
-    hooks = _Hooks(watchers, bar, checked.threads, dtrain._base_margin_column)
+    booster, column = Booster._of(None, checked.threads), dtrain._base_margin_column
+
+    def hold(forest: _core.Forest) -> Booster:
+        booster._fitted = forest.with_attributes({BASE_MARGIN_COLUMN: column}) if column else forest
+        return booster
+
+    hooks = Hooks(watchers, bar, hold)
     with closing(bar):
         forest, history = _core.train(
             checked,
@@ -63,9 +70,9 @@ def train(
         )
     if evals_result is not None:
         evals_result.clear()
-        for data, metric, scores in history:
-            evals_result.setdefault(data, {})[metric] = scores
-    return hooks.finish(forest, has_started=checked.rounds > 0)
+        evals_result.update(as_log(history))
+    fitted: Booster = hooks.finish(forest, has_started=checked.rounds > 0)
+    return fitted
 
 
 def _distinct_datasets(dtrain: Dataset, evals: list[tuple[Dataset, str]]) -> list[Dataset]:
@@ -99,11 +106,7 @@ def _sort_callbacks(
     callbacks: Sequence[TrainingCallback], patience: int | None, maximize: bool | None
 ) -> tuple[EarlyStopping | None, list[TrainingCallback]]:
     """Early stopping, which runs in the core, and the callbacks that run in Python."""
-    if not isinstance(callbacks, Sequence):
-        raise ParameterError("callbacks must be a list")
-    for callback in callbacks:
-        if not isinstance(callback, TrainingCallback):
-            raise ParameterError(f"{callback!r} is not a glasswood.callbacks.TrainingCallback")
+    check_callbacks(callbacks)
     stopping = [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
     if patience:
         stopping.append(EarlyStopping(patience, maximize=maximize))
@@ -113,58 +116,3 @@ def _sort_callbacks(
         raise ParameterError("early stopping is given twice; keep one")
     watchers = [callback for callback in callbacks if type(callback) is not EarlyStopping]
     return (stopping[0] if stopping else None), watchers
-
-
-class _Hooks:
-    """What the core calls during a fit, relayed to the callbacks."""
-
-    def __init__(
-        self,
-        callbacks: list[TrainingCallback],
-        bar: ProgressBar,
-        threads: int,
-        base_margin_column: str | None,
-    ) -> None:
-        self._callbacks = callbacks
-        self._booster = Booster._of(None, threads)
-        self._attributes = {BASE_MARGIN_COLUMN: base_margin_column} if base_margin_column else {}
-        self._log: EvalsLog = {}
-        # Each call is a trip to another thread, which would show in a fit of small trees.
-        only_logs = all(type(callback) is EvaluationMonitor for callback in callbacks)
-        self.before_round = None if only_logs else self._before_round
-        self.after_round = self._after_round if callbacks else None
-        self.on_tick = bar.show
-
-    def _hold(self, forest: _core.Forest) -> Booster:
-        attributes = self._attributes
-        self._booster._fitted = forest.with_attributes(attributes) if attributes else forest
-        return self._booster
-
-    def _start(self, model: Booster) -> None:
-        for callback in self._callbacks:
-            if callback.before_training(model) not in (None, model):
-                raise ParameterError("before_training must return the model that it was given")
-
-    def _before_round(self, epoch: int, forest: _core.Forest) -> bool:
-        model = self._hold(forest)
-        if epoch == 0:
-            self._start(model)
-        stops = [callback.before_iteration(model, epoch, self._log) for callback in self._callbacks]
-        return any(stops)
-
-    def _after_round(
-        self, epoch: int, forest: _core.Forest, scores: list[tuple[str, str, float]]
-    ) -> bool:
-        model = self._hold(forest)
-        for data, metric, score in scores:
-            self._log.setdefault(data, {}).setdefault(metric, []).append(score)
-        stops = [callback.after_iteration(model, epoch, self._log) for callback in self._callbacks]
-        return any(stops)
-
-    def finish(self, forest: _core.Forest, *, has_started: bool) -> Booster:
-        model = self._hold(forest)
-        if not has_started:
-            self._start(model)
-        for callback in self._callbacks:
-            model = callback.after_training(model) or model
-        return model

@@ -17,6 +17,13 @@ class DataTypeError(DataError, TypeError):
     """The data is of a type that cannot be used."""
 
 
+class MixedTextError(DataTypeError):
+    """A column has both numbers and text."""
+
+    text: object
+    """All of it as a series of text, for models that parse it."""
+
+
 class SchemaError(DataError):
     """The columns do not match those that the model was trained on."""
 

@@ -1,31 +1,28 @@
 """Boosted trees as scikit-learn estimators."""
 
-import contextlib
 import dataclasses
 import difflib
 import functools
 import json
-import warnings
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from . import _core, _labels, _vectors
+from . import _core, _labels
 from ._booster import Booster
-from ._dataset import Dataset
-from ._frames import as_frame
+from ._estimator import Classifier, Estimator, Regressor, as_seed, eval_parts, restoring
 from ._loading import ESTIMATOR
-from ._model import Model, Rounds
+from ._model import Rounds
 from ._training import train
+from ._tree_model import TreeModel
 from ._vectors import Floats
 from .callbacks import EvalsLog, TrainingCallback
-from .errors import DataError, ModelFileError, ParameterError, SchemaError
+from .errors import ModelFileError, ParameterError
 
 __all__ = ["BoostedTreesClassifier", "BoostedTreesRegressor", "XGBClassifier", "XGBRegressor"]
 
@@ -44,7 +41,7 @@ _OWN_PARAMETERS = (
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
+class _BoostedTrees(TreeModel, Estimator):
     n_estimators: int | None = None
     learning_rate: float | None = None
     max_depth: int | None = None
@@ -112,19 +109,12 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
             base_margin_eval_set: Base margins for each of `eval_set`.
             verbose: Print the scores of every round, or of every so many.
         """
-        given = (X, y, sample_weight, base_margin)
-        training, labels = self._dataset(*given, self.feature_types)
-        classes = self._find_classes(labels)
-        training.set_label(labels if classes is None else _labels.encode(labels, classes))
-        evals: list[tuple[Dataset, str]] = []
-        for parts in _eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set):
-            data, name = training, f"validation_{len(evals)}"
-            if any(part is not same for part, same in zip(parts, given, strict=True)):
-                try:
-                    data = self._evaluation_set(parts, sample_weight, classes)
-                except DataError as error:
-                    raise type(error)(f'evaluation set "{name}": {error}') from None
-            evals.append((data, name))
+        training, evals, classes = self._datasets(
+            (X, y, sample_weight, base_margin),
+            eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set),
+            self.missing,
+            feature_types=self.feature_types,
+        )
         history: EvalsLog = {}
         booster = train(
             self._training_params() | self._objective_params(classes),
@@ -140,54 +130,13 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
         self._adopt(booster, classes, history)
         return self
 
-    def _dataset(
-        self, X: Any, y: Any, weight: Any, base_margin: Any, types: Sequence[str] | None
-    ) -> tuple[Dataset, NDArray[Any]]:
-        """A data set that still lacks its labels, and those as an array."""
-        if y is None:
-            raise DataError("fit requires y to be passed, but the target y is None")
-        frame = as_frame(X)
-        labels = _vectors.as_array(_vectors.resolve(frame, y, "y"), "y")
-        if labels.shape == (frame.shape[0], 1):
-            message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        labels = _vectors.one_per_row(labels, frame.shape[0], "y")
-        options = {"weight": weight, "base_margin": base_margin, "missing": self.missing}
-        return Dataset(frame, feature_types=types, _exclude=[y], **options), labels
-
-    def _evaluation_set(
-        self, parts: tuple[Any, Any, Any, Any], training_weight: Any, classes: NDArray[Any] | None
-    ) -> Dataset:
-        """Weights that training took from a column are found again by its name."""
-        X, y, weight, base_margin = parts
-        frame = as_frame(X)
-        if weight is None and isinstance(training_weight, str):
-            weight = None if frame.find(training_weight) is None else training_weight
-        data, labels = self._dataset(frame, y, weight, base_margin, None)
-        data.set_label(labels if classes is None else _labels.encode(labels, classes))
-        return data
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R² for a regressor. `y` and `sample_weight` may name columns of X."""
-        if names := [name for name in (y, sample_weight) if isinstance(name, str)]:
-            X = as_frame(X)
-            y = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
-            sample_weight = _vectors.resolve(X, sample_weight, "sample_weight")
-            X = Dataset(X, _exclude=names)
-        mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
-        return float(mixin.score(self, X, y, sample_weight))
-
     def _training_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
         params = {name: value for name, value in params.items() if name not in _OWN_PARAMETERS}
-        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
-            params["random_state"] = int.from_bytes(self.random_state.bytes(4))
+        params["random_state"] = as_seed(self.random_state)
         return params | {
             "n_estimators": _ROUNDS if self.n_estimators is None else self.n_estimators
         }
-
-    def _find_classes(self, labels: NDArray[Any]) -> NDArray[Any] | None:
-        return None
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
         if str(self.objective).startswith("multi:"):
@@ -212,12 +161,6 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
     @property
     def _thread_count(self) -> int:
         return max(int(self.n_jobs or 0), 0)
-
-    def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
-        try:
-            return super()._predict(X, output, base_margin, rounds)
-        except SchemaError as error:  # scikit-learn's checks look for the class's name.
-            raise SchemaError(str(error).replace("the model", type(self).__name__, 1)) from None
 
     def apply(self, X: Any, *, iteration_range: Rounds = None) -> NDArray[np.int32]:
         """The number of the leaf that each row reaches in each tree."""
@@ -257,18 +200,8 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model with its class, labels and parameters, for `glasswood.load`."""
         forest = self._forest
-        params = {}
-        for name, value in self.get_params(deep=False).items():
-            # Callbacks and random generators are code and state, which a model file never holds.
-            with contextlib.suppress(TypeError, AttributeError):
-                params[name] = json.loads(json.dumps(value, default=lambda item: item.tolist()))
-        description = {
-            "class": next(cls.__name__ for cls in type(self).__mro__ if cls in _CLASSES.values()),
-            "params": {name: value for name, value in params.items() if value is not None},
-            "classes": _labels.to_json(self.classes_) if hasattr(self, "classes_") else None,
-            "evals_result": self.evals_result_,
-        }
-        forest.with_attributes(forest.attributes | {ESTIMATOR: json.dumps(description)}).save(path)
+        name = next(cls.__name__ for cls in type(self).__mro__ if cls in _CLASSES.values())
+        forest.with_attributes(forest.attributes | {ESTIMATOR: self._describe(name)}).save(path)
 
     save_model = save
 
@@ -287,11 +220,6 @@ class _BoostedTrees(Model, BaseEstimator):  # type: ignore[misc]
         saved.n_jobs = saved.n_jobs if self.n_jobs is None else self.n_jobs
         self.__dict__.clear()
         self.__dict__.update(vars(saved))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _without_aliases(params: dict[str, Any]) -> dict[str, Any]:
@@ -325,29 +253,11 @@ def _accept_aliases(init: Any) -> Any:
 _BoostedTrees.__init__ = _accept_aliases(_BoostedTrees.__init__)  # type: ignore[method-assign]
 
 
-def _eval_parts(
-    eval_set: Sequence[tuple[Any, Any]] | None,
-    weights: Sequence[Any] | None,
-    margins: Sequence[Any] | None,
-) -> list[tuple[Any, Any, Any, Any]]:
-    pairs = list(eval_set or ())
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise ParameterError("eval_set must be a list of (X, y) pairs")
-    weights, margins = ([None] * len(pairs) if v is None else v for v in (weights, margins))
-    if len(weights) != len(pairs) or len(margins) != len(pairs):
-        raise ParameterError(
-            "sample_weight_eval_set and base_margin_eval_set need one entry for each of eval_set"
-        )
-    return [(X, y, w, margin) for (X, y), w, margin in zip(pairs, weights, margins, strict=True)]
-
-
-class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):  # type: ignore[misc]
+class BoostedTreesRegressor(Regressor, _BoostedTrees):
     """Gradient-boosted trees for regression.
 
     The parameters are XGBoost's, and one left at None takes XGBoost's default.
     """
-
-    score = _BoostedTrees.score
 
     def predict(
         self,
@@ -366,16 +276,11 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):  # type: ignore[misc
         return self._stages(X, "prediction", base_margin)
 
 
-class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[misc]
+class BoostedTreesClassifier(Classifier, _BoostedTrees):
     """Gradient-boosted trees for two or more classes, with labels of any type.
 
     The parameters are XGBoost's, and one left at None takes XGBoost's default.
     """
-
-    score = _BoostedTrees.score
-
-    def _find_classes(self, labels: NDArray[Any]) -> NDArray[Any]:
-        return _labels.find_classes(labels)
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
         count = max(2, 0 if classes is None else len(classes))
@@ -417,22 +322,6 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):  # type: ignore[mi
         """What `predict_proba` gives after each round in turn."""
         return map(self._per_class, self._stages(X, "probability", base_margin))
 
-    def _output_names(self) -> list[Any] | None:
-        return self.classes_.tolist() if super()._output_names() else None
-
-    def _per_class(self, chances: Floats) -> Floats:
-        if self.n_classes_ == 1:
-            return np.ones((len(chances), 1))
-        if chances.ndim == 2:
-            return chances
-        both = np.empty((len(chances), 2))
-        both[:, 0], both[:, 1] = 1 - chances, chances
-        return both
-
-    def _likeliest(self, chances: Floats) -> NDArray[Any]:
-        labels: NDArray[Any] = self.classes_[self._per_class(chances).argmax(axis=1)]
-        return labels
-
 
 class XGBRegressor(BoostedTreesRegressor):
     """`BoostedTreesRegressor` with XGBoost's defaults, which include printing the scores."""
@@ -472,7 +361,7 @@ def _wrap(booster: Booster, *, as_classifier: bool) -> _BoostedTrees:
 def _restore(booster: Booster) -> _BoostedTrees:
     """The estimator that `save` described in the model's attributes."""
     attributes = booster._forest.attributes
-    try:
+    with restoring():
         saved = json.loads(attributes.pop(ESTIMATOR))
         estimator = _CLASSES[saved["class"]](**saved["params"])
         classes = None
@@ -482,8 +371,4 @@ def _restore(booster: Booster) -> _BoostedTrees:
                 raise ValueError(f"{len(classes)} labels do not suit the trees")
         bare = Booster._of(booster._forest.with_attributes(attributes))
         estimator._adopt(bare, classes, saved["evals_result"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise ModelFileError(
-            f"cannot read the model: its estimator is damaged: {error!r}"
-        ) from error
     return estimator

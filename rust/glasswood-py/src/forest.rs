@@ -1,15 +1,15 @@
-//! The fitted model.
+//! A fitted model of boosted trees.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use glasswood::{Category, FeatureKind, Forest, Rule};
-use pyo3::IntoPyObjectExt;
+use glasswood::{Forest, Rule};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::raise;
+use crate::schema;
 
 /// Its tree, output, number and depth; its split, if any; its cover and its value.
 type NodeRow = (usize, usize, u32, usize, Option<SplitRow>, f64, f64);
@@ -77,18 +77,7 @@ impl PyForest {
 
     /// A feature's categories, or the name of what it measures.
     fn kind(&self, py: Python, feature: usize) -> PyResult<Py<PyAny>> {
-        let level = |category: &Category| match category {
-            Category::Integer(value) => value.into_py_any(py),
-            Category::Decimal { decimal } => decimal.parse::<f64>()?.into_py_any(py),
-            Category::Text(text) => text.into_py_any(py),
-        };
-        match self.0.schema().kinds().get(feature) {
-            Some(FeatureKind::Ordered(quantity)) => format!("{quantity:?}").into_py_any(py),
-            kind => match kind.and_then(FeatureKind::categories) {
-                Some(all) => all.iter().map(level).collect::<PyResult<Vec<_>>>()?.into_py_any(py),
-                None => "Number".into_py_any(py),
-            },
-        }
+        schema::kind(py, self.0.schema(), feature)
     }
 
     fn importance(&self, kind: &str) -> PyResult<Vec<f64>> {
@@ -120,7 +109,7 @@ impl PyForest {
 
     #[getter]
     fn labels(&self) -> Vec<String> {
-        (0..self.features()).map(|feature| self.0.schema().name(feature)).collect()
+        schema::labels(self.0.schema())
     }
 
     #[getter]
@@ -131,6 +120,11 @@ impl PyForest {
     #[getter]
     fn intercepts(&self) -> &[f64] {
         self.0.intercepts()
+    }
+
+    #[getter]
+    fn outputs(&self) -> usize {
+        self.0.outputs()
     }
 
     #[getter]

@@ -1,15 +1,15 @@
-//! Predictions and explanations of a forest.
+//! Predictions and explanations of either family.
 
-use glasswood::{Axis, ExplainOptions, Forest, Output, PredictOptions, Stages, Table};
+use glasswood::{Axis, Error, ExplainOptions, Output, PredictOptions, Stages, Table};
 use numpy::{
     PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
 use crate::errors::raise;
-use crate::forest::PyForest;
-use crate::gateway;
+use crate::model::{Model, ModelLoan, each_family};
 use crate::table::{Lent, Matrix, PyBaseMargin, PyTable};
+use crate::{gateway, objects};
 
 /// Roughly in nanoseconds. Shorter calls cost less than handing over the GIL.
 const MIN_DETACHED_WORK: usize = 10_000;
@@ -34,28 +34,36 @@ fn run<T: Send>(
     }
 }
 
-fn scoring_work(model: &Forest, table: &Table) -> usize {
-    table.rows().saturating_mul(model.trees().len() + table.columns())
-}
-
-/// The shortest way from a float matrix to its predictions, flat if there is one per row.
-/// Returns `None` for anything else.
+/// The shortest way to the predictions, flat if there is one per row, from a float matrix or from
+/// rows of plain Python values whose columns have these `names`. Returns `None` for anything else,
+/// and for rows that do not suit the model: the long way converts them or says what is wrong.
 #[pyfunction]
-pub fn predict_matrix<'py>(
-    model: &PyForest,
-    array: &Bound<'py, PyAny>,
+#[pyo3(signature = (model, rows, output, threads, names=None))]
+pub fn predict_directly<'py>(
+    model: &Bound<'py, PyAny>,
+    rows: &Bound<'py, PyAny>,
     output: &str,
     threads: usize,
+    names: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (py, model, output) = (array.py(), &*model.0, output.parse().map_err(raise)?);
+    let (py, loan, output) = (rows.py(), ModelLoan::new(model)?, output.parse().map_err(raise)?);
+    let model = loan.lend()?;
     // A subclass, such as a masked array, may mean more than its values.
-    let is_plain = array.is_exact_instance_of::<PyUntypedArray>();
-    let Some(matrix) = is_plain.then(|| Matrix::borrow(array)).flatten() else { return Ok(None) };
-    let Some(table) = matrix.view() else { return Ok(None) };
+    let matrix =
+        rows.is_exact_instance_of::<PyUntypedArray>().then(|| Matrix::borrow(rows)).flatten();
+    let table = match &matrix {
+        Some(matrix) if names.is_none() => matrix.view(),
+        _ => objects::table(rows, names, model.schema())?,
+    };
+    let Some(table) = table else { return Ok(None) };
     let options = PredictOptions { threads, ..PredictOptions::default() };
-    let values = run(py, scoring_work(model, &table), options, |options| {
-        model.predict_with(&table, output, options)
+    let values = run(py, model.work(&table), options, |options| {
+        match each_family!(&model, model => model.predict_with(&table, output, options)) {
+            Err(Error::Schema(_) | Error::Data(_)) => Ok(None),
+            values => values.map(Some),
+        }
     })?;
+    let Some(values) = values else { return Ok(None) };
     // Copying a few values is quicker than making NumPy the owner of a vector.
     let values = if values.len() < 1024 {
         PyArray1::from_slice(py, &values)
@@ -71,7 +79,7 @@ pub fn predict_matrix<'py>(
 /// A model, some rows, and how to score them.
 #[pyclass(name = "Request", module = "glasswood._core")]
 pub struct PyRequest {
-    model: Py<PyForest>,
+    model: Py<PyAny>,
     table: Py<PyTable>,
     rounds: Option<(usize, usize)>,
     base_margin: Py<PyAny>,
@@ -85,9 +93,10 @@ impl PyRequest {
         &self,
         py: Python,
         effort: usize,
-        call: impl FnOnce(&Forest, &Table, &PredictOptions) -> glasswood::Result<T> + Send,
+        call: impl FnOnce(&Model, &Table, &PredictOptions) -> glasswood::Result<T> + Send,
     ) -> PyResult<T> {
-        let (model, loan) = (&*self.model.get().0, self.table.get().loan(py)?);
+        let (model, loan) = (ModelLoan::new(self.model.bind(py))?, self.table.get().loan(py)?);
+        let model = &model.lend()?;
         let (lent, base_margin) =
             (loan.lend()?, self.base_margin.extract::<Option<PyBaseMargin>>(py)?);
         let options = PredictOptions {
@@ -96,7 +105,7 @@ impl PyRequest {
             threads: self.threads,
             ..PredictOptions::default()
         };
-        let work = scoring_work(model, lent.table()).saturating_mul(effort);
+        let work = model.work(lent.table()).saturating_mul(effort);
         run(py, work, options, |options| call(model, lent.table(), options))
     }
 
@@ -106,7 +115,7 @@ impl PyRequest {
         values: Vec<f64>,
         output: Output,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let per_row = self.model.get().0.values_per_row(output);
+        let per_row = ModelLoan::new(self.model.bind(py))?.lend()?.values_per_row(output);
         let rows = values.len() / per_row;
         PyArray1::from_vec(py, values).reshape([rows, per_row])
     }
@@ -118,7 +127,7 @@ type Flat<'py> = Bound<'py, PyArray1<f64>>;
 impl PyRequest {
     #[new]
     fn new(
-        model: Py<PyForest>,
+        model: Py<PyAny>,
         table: Py<PyTable>,
         rounds: Option<(usize, usize)>,
         base_margin: Py<PyAny>,
@@ -130,7 +139,7 @@ impl PyRequest {
     fn predict<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let output = output.parse().map_err(raise)?;
         let values =
-            self.run(py, 1, |model, table, options| model.predict_with(table, output, options))?;
+            self.run(py, 1, |model, table, options| each_family!(model, model => model.predict_with(table, output, options)))?;
         self.as_rows(py, values, output)
     }
 
@@ -141,14 +150,16 @@ impl PyRequest {
     ) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
         let (output, mut stages) =
             (output.parse().map_err(raise)?, std::mem::take(&mut self.stages));
-        let values =
-            self.run(py, 1, |model, table, options| stages.next(model, table, output, options))?;
+        let values = self.run(py, 1, |model, table, options| {
+            stages.next(model.forest()?, table, output, options)
+        })?;
         self.stages = stages;
         values.map(|values| self.as_rows(py, values, output)).transpose()
     }
 
     fn leaves<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<u32>>> {
         let (leaves, shape) = self.run(py, 5, |model, table, options| {
+            let model = model.forest()?;
             let shape = [table.rows(), model.trees_in(options.rounds.clone())?.len()];
             Ok((model.predict_leaves(table, options)?, shape))
         })?;
@@ -165,19 +176,31 @@ impl PyRequest {
         let loan = background.map(|table| table.loan(py)).transpose()?;
         let lent = loan.as_ref().map(|loan| loan.lend()).transpose()?;
         let background = lent.as_ref().map(Lent::table);
-        let nodes = self.model.get().0.trees().next().map_or(1, |tree| tree.nodes().len());
-        let effort = nodes * background.map_or(1, Table::rows);
+        let effort = ModelLoan::new(self.model.bind(py))?.lend()?.effort_to_explain(background);
         let what = ExplainOptions { background, interactions };
         let why =
-            self.run(py, effort, |model, table, options| model.explain_with(table, what, options))?;
+            self.run(py, effort, |model, table, options| each_family!(model, model => model.explain_with(table, what, options)))?;
         Ok((
             PyArray1::from_vec(py, why.contributions),
             why.interactions.map(|all| PyArray1::from_vec(py, all)),
         ))
     }
 
+    fn eval_terms<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py>> {
+        let scores =
+            self.run(py, 5, |model, table, options| model.ebm()?.eval_terms(table, options))?;
+        Ok(PyArray1::from_vec(py, scores))
+    }
+
+    fn uncertainty<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py>> {
+        let pairs = self.run(py, 20, |model, table, options| {
+            model.ebm()?.predict_with_uncertainty(table, options)
+        })?;
+        Ok(PyArray1::from_vec(py, pairs))
+    }
+
     fn axis(&self, py: Python, feature: usize, points: usize) -> PyResult<Vec<f64>> {
-        Ok(self.run(py, 1, |model, table, _| model.axis(table, feature, points))?.values)
+        Ok(self.run(py, 1, |model, table, _| model.schema().axis(table, feature, points))?.values)
     }
 
     fn partial_dependence<'py>(
@@ -191,7 +214,7 @@ impl PyRequest {
         let axes: Vec<Axis> =
             axes.into_iter().map(|(feature, values)| Axis { feature, values }).collect();
         let means = self.run(py, points, |model, table, options| {
-            model.partial_dependence(table, &axes, output, options)
+            each_family!(model, model => model.partial_dependence(table, &axes, output, options))
         })?;
         Ok(PyArray1::from_vec(py, means))
     }

@@ -19,6 +19,23 @@ pub struct Curve {
     pub scores: Vec<f64>,
 }
 
+impl Curve {
+    /// A history before the first round: by evaluation set and then by metric.
+    pub(crate) fn empty<'a>(
+        sets: impl IntoIterator<Item = &'a str>,
+        metrics: &[Metric],
+    ) -> Result<Vec<Curve>> {
+        let mut history: Vec<Curve> = Vec::new();
+        for name in sets {
+            let is_new = history.iter().all(|curve| curve.data != name);
+            ensure!(is_new, Parameter, "two evaluation sets are named {name:?}; rename one");
+            let curve = |&metric| Curve { data: name.to_owned(), metric, scores: Vec::new() };
+            history.extend(metrics.iter().map(curve));
+        }
+        Ok(history)
+    }
+}
+
 /// The state of a fit after a round. It displays as a line of XGBoost's log.
 pub struct Progress<'a, Model> {
     /// The round just finished, from 0.
@@ -64,6 +81,16 @@ impl<Model, F: FnMut(&Progress<Model>) -> Result<Flow> + Send> Callback<Model> f
     fn after_round(&mut self, progress: &Progress<Model>) -> Result<Flow> {
         self(progress)
     }
+}
+
+/// Calls every callback, also those after one that asks to stop.
+pub(crate) fn any_stops<T>(
+    callbacks: &mut [T],
+    mut call: impl FnMut(&mut T) -> Result<Flow>,
+) -> Result<bool> {
+    callbacks
+        .iter_mut()
+        .try_fold(false, |stop, callback| Ok(stop | (call(callback)? == Flow::Stop)))
 }
 
 /// Prints the scores of the first round and of every so many after it.

@@ -40,6 +40,17 @@ pub enum Error {
     Callback(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    /// Says which evaluation set the error is about.
+    pub(crate) fn in_evaluation_set(self, name: &str) -> Error {
+        match self {
+            Error::Data(why) => Error::Data(format!("evaluation set {name:?}: {why}")),
+            Error::Schema(why) => Error::Schema(format!("evaluation set {name:?}: {why}")),
+            other => other,
+        }
+    }
+}
+
 /// The result of a fallible call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -39,6 +39,7 @@ mod math;
 mod memory;
 mod names;
 mod parallel;
+mod parameters;
 mod rng;
 mod simd;
 mod sum;
@@ -61,23 +62,32 @@ mod grow;
 mod predict;
 mod shap;
 
+mod additive;
 mod forest;
 
 mod boost;
+mod ebm;
 mod explain;
 mod io;
 
+pub use additive::{Bag, Binning, Direction, Ebm, EbmFeature, Link, Term, TermImportance};
 pub use boost::{BoosterKind, Device, Fit, Params, Trainer, TreeMethod};
 pub use callback::{BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress};
 pub use data::{
     BaseMargin, Category, Column, Dataset, FeatureKind, Number, Quantity, Schema, Table,
 };
+pub use ebm::{
+    BagStatus, EbmFit, EbmParams, EbmStatus, EbmTrainer, FeatureId, FeatureType, Interactions,
+    MissingBin, Stage,
+};
 pub use error::{Error, Result};
 pub use explain::{Axis, ExplainOptions, Explanation, Importance, strongest};
-pub use forest::{Forest, Output, PredictOptions, Stages};
+pub use forest::{Forest, Stages};
 pub use grow::GrowPolicy;
+pub use io::SavedModel;
 pub use metric::Metric;
-pub use objective::Objective;
+pub use objective::{Loss, Objective};
 pub use parallel::Interrupt;
+pub use predict::{Output, PredictOptions};
 pub use simd::SimdLevel;
 pub use tree::{CategorySet, Node, Rule, Split, Tree};

@@ -3,7 +3,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::{f32x8, prelude::*};
 
 /// Adding this pushes a float's fraction off the end, leaving the integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
@@ -64,7 +64,7 @@ pub(crate) fn sigmoid(x: f64) -> f64 {
 /// [`exp_ratio`] in float32, for derivatives: twice the lanes and half the steps. `x` is clamped
 /// to ±80.
 #[inline(always)]
-pub(crate) fn quick_exp_ratio<S: Simd>(x: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+pub(crate) fn quick_exp_ratio<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> (V, V) {
     const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (LN_2 - 355.0 / 512.0) as f32;
@@ -74,8 +74,27 @@ pub(crate) fn quick_exp_ratio<S: Simd>(x: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
     let r = (x - exponent * LN_2_HIGH) - exponent * LN_2_LOW;
     // The (3, 3) Padé approximant, within 1e-8.
     let (even, odd) = (r * r * 12.0 + 120.0, r * (r * r + 60.0));
-    let scale = f32x16::from_bits((shifted.to_bits() + 127) << 23);
+    let scale = V::from_bits((shifted.to_bits() + 127) << 23);
     ((even + odd) * scale, even - odd)
+}
+
+#[inline(always)]
+pub(crate) fn quick_exp<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
+    let (numerator, denominator) = quick_exp_ratio(x);
+    numerator / denominator
+}
+
+/// [`ln`] in float32. Zero counts as the smallest normal number.
+#[inline(always)]
+pub(crate) fn quick_ln<S: Simd>(x: f32x8<S>) -> f32x8<S> {
+    const ROOT: u32 = (FRAC_1_SQRT_2 as f32).to_bits();
+    const ROUNDER: f32 = (1 << 23) as f32;
+    let bits = x.max(f32::MIN_POSITIVE).to_bits() + (1f32.to_bits() - ROOT);
+    let m = f32x8::from_bits((bits & ((1 << 23) - 1)) + ROOT);
+    let exponent = f32x8::from_bits((bits >> 23) + ROUNDER.to_bits()) - (ROUNDER + 127.0);
+    let z = (m - 1.0) / (m + 1.0);
+    let z2 = z * z;
+    exponent * LN_2 as f32 + z * (z2 * (z2 * (z2 * (2.0 / 7.0) + 2.0 / 5.0) + 2.0 / 3.0) + 2.0)
 }
 
 /// The natural logarithm of a positive, normal number.
@@ -107,10 +126,9 @@ mod tests {
             assert!((sigmoid(x) * (1.0 + (-x).exp()) - 1.0).abs() < 3e-15, "sigmoid({x})");
             for level in SimdLevel::available() {
                 let x = x as f32 / 10.0;
-                let quick = vectorized!(level, simd => {
-                    let (numerator, denominator) = quick_exp_ratio(f32x16::splat(simd, x));
-                    (numerator / denominator)[0]
-                });
+                let quick = vectorized!(level, simd => quick_exp(f32x8::splat(simd, x))[0]);
+                let back = vectorized!(level, simd => quick_ln(f32x8::splat(simd, quick))[0]);
+                assert!((back - x).abs() < 6e-7 * x.abs().max(1.0), "quick_ln({quick})");
                 assert!((quick / x.exp() - 1.0).abs() < 4e-7, "quick_exp_ratio({x})");
             }
             let y = x.exp();

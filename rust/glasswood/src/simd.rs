@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::{Level, mask8x16, prelude::*, u8x16};
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Level, f32x8, mask8x16, prelude::*, u8x16};
 
 /// An instruction set that this CPU supports. All levels give the same bits.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +67,37 @@ macro_rules! inlined {
     };
 }
 pub(crate) use inlined;
+
+/// Eight floats as they are kept between kernels, whatever the instruction set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, align(32))]
+pub(crate) struct Lanes(pub [f32; Lanes::COUNT]);
+
+impl Lanes {
+    pub const COUNT: usize = 8;
+
+    #[inline(always)]
+    pub fn get<S: Simd>(&self, simd: S) -> f32x8<S> {
+        f32x8::load_array_ref(simd, &self.0)
+    }
+
+    #[inline(always)]
+    pub fn set<S: Simd>(&mut self, values: f32x8<S>) {
+        values.store_array(&mut self.0);
+    }
+
+    #[inline(always)]
+    pub fn add<S: Simd>(&mut self, values: f32x8<S>) {
+        self.set(self.get(values.token()) + values);
+    }
+}
+
+impl<S: Simd> From<f32x8<S>> for Lanes {
+    #[inline(always)]
+    fn from(values: f32x8<S>) -> Self {
+        Lanes(values.to_array())
+    }
+}
 
 /// The last few values of a slice, filled up with the first of them to make a whole step.
 #[cold]

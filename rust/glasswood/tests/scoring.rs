@@ -41,8 +41,9 @@ fn check(features: &[Feature], params: Params) {
                 [on_cut, on_cut, f64::INFINITY, f64::NAN][row / 2 % 4];
         }
         let table = data.table();
-        let columns: Vec<_> =
-            (0..features.len()).map(|at| model.feature_values(&table, at).unwrap()).collect();
+        let columns: Vec<_> = (0..features.len())
+            .map(|at| model.schema().feature_values(&table, at).unwrap())
+            .collect();
         let (mut leaves, mut margins, trees) =
             (vec![], vec![], model.trees_in(rounds.clone()).unwrap());
         for row in 0..rows {

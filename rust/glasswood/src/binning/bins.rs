@@ -12,42 +12,6 @@ pub(crate) enum Bins {
 }
 
 impl Bins {
-    /// Cuts `values` (distinct, ascending, each with its weight) into at most `max_bins` bins of
-    /// about equal weight. A value heavy enough to fill a bin gets one to itself, and the others
-    /// share the bins that remain.
-    pub fn from_weighted_values(values: &[(f64, f64)], max_bins: usize) -> Bins {
-        let cut_before = |at: usize| cut_between(values[at - 1].0, values[at].0);
-        if values.len() <= max_bins {
-            return Bins::Cuts(Cuts::new((1..values.len()).map(cut_before).collect()));
-        }
-        let heavy = heavy_weight(values, max_bins);
-        let light = || values.iter().map(|value| value.1).filter(|weight| *weight < heavy);
-        let mut light_left: f64 = light().sum();
-        let mut heavy_left = values.len() - light().count();
-        let (mut cuts, mut filled) = (Vec::with_capacity(max_bins), 0.0);
-        for (at, &(_, weight)) in values.iter().enumerate() {
-            let bins_left = max_bins - cuts.len();
-            let light_bins = bins_left.saturating_sub(heavy_left);
-            let is_full = if weight >= heavy {
-                light_bins > usize::from(light_left > 0.0)
-            } else {
-                (filled + weight / 2.0) * light_bins as f64 > light_left + filled
-            };
-            let follows_heavy = at > 0 && values[at - 1].1 >= heavy;
-            let has_bins_to_spare = values.len() - at < bins_left;
-            if at > 0 && bins_left > 1 && (is_full || follows_heavy || has_bins_to_spare) {
-                cuts.push(cut_before(at));
-                filled = 0.0;
-            }
-            if weight >= heavy {
-                heavy_left -= 1;
-            } else {
-                (filled, light_left) = (filled + weight, light_left - weight);
-            }
-        }
-        Bins::Cuts(Cuts::new(cuts))
-    }
-
     /// The number of bins, which is also the code of a missing value.
     pub fn count(&self) -> usize {
         match self {
@@ -68,6 +32,42 @@ impl Bins {
             }
         }
     }
+}
+
+/// Cuts `values` (distinct, ascending, each with its weight) into at most `max_bins` bins of
+/// about equal weight. A value heavy enough to fill a bin gets one to itself, and the others
+/// share the bins that remain.
+pub(crate) fn quantile_cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> {
+    let cut_before = |at: usize| cut_between(values[at - 1].0, values[at].0);
+    if values.len() <= max_bins {
+        return (1..values.len()).map(cut_before).collect();
+    }
+    let heavy = heavy_weight(values, max_bins);
+    let light = || values.iter().map(|value| value.1).filter(|weight| *weight < heavy);
+    let mut light_left: f64 = light().sum();
+    let mut heavy_left = values.len() - light().count();
+    let (mut cuts, mut filled) = (Vec::with_capacity(max_bins), 0.0);
+    for (at, &(_, weight)) in values.iter().enumerate() {
+        let bins_left = max_bins - cuts.len();
+        let light_bins = bins_left.saturating_sub(heavy_left);
+        let is_full = if weight >= heavy {
+            light_bins > usize::from(light_left > 0.0)
+        } else {
+            (filled + weight / 2.0) * light_bins as f64 > light_left + filled
+        };
+        let follows_heavy = at > 0 && values[at - 1].1 >= heavy;
+        let has_bins_to_spare = values.len() - at < bins_left;
+        if at > 0 && bins_left > 1 && (is_full || follows_heavy || has_bins_to_spare) {
+            cuts.push(cut_before(at));
+            filled = 0.0;
+        }
+        if weight >= heavy {
+            heavy_left -= 1;
+        } else {
+            (filled, light_left) = (filled + weight, light_left - weight);
+        }
+    }
+    cuts
 }
 
 /// The weight from which a value fills a bin alone, once heavier values have taken theirs.
@@ -98,23 +98,18 @@ mod tests {
     use super::*;
     use crate::rng::Key;
 
-    fn cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> {
-        let Bins::Cuts(cuts) = Bins::from_weighted_values(values, max_bins) else { unreachable!() };
-        cuts.to_vec()
-    }
-
     #[test]
     fn few_values_are_all_separated() {
         let (low, high) = (f64::NEG_INFINITY, f64::INFINITY);
         let values = [low, 1.0, 1f64.next_up(), 3.0, high].map(|value| (value, 1.0));
-        assert_eq!(cuts(&values, 5), [1.0, 1f64.next_up(), 2.0, high]);
+        assert_eq!(quantile_cuts(&values, 5), [1.0, 1f64.next_up(), 2.0, high]);
     }
 
     #[test]
     fn bins_hold_equal_weight() {
         let values: Vec<_> =
             (0..90).map(|at| (at as f64, if at < 30 { 2.0 } else { 1.0 })).collect();
-        assert_eq!(cuts(&values, 4), [14.5, 29.5, 59.5]);
+        assert_eq!(quantile_cuts(&values, 4), [14.5, 29.5, 59.5]);
     }
 
     #[test]
@@ -124,7 +119,7 @@ mod tests {
         {
             let weight = |at| if at == heavy { 1e6 } else { 1.0 };
             let values: Vec<_> = (0..=30).map(|at| (f64::from(at), weight(at))).collect();
-            assert_eq!(cuts(&values, 4), expected);
+            assert_eq!(quantile_cuts(&values, 4), expected);
         }
     }
 
@@ -135,7 +130,7 @@ mod tests {
             let weight = |at: u64| (12.0 * key.at(at).uniform().powi(4)).exp();
             let values: Vec<_> = (0..60).map(|at| (at as f64, weight(at))).collect();
             let max_bins = 2 + seed as usize % 57;
-            assert_eq!(cuts(&values, max_bins).len(), max_bins - 1, "seed {seed}");
+            assert_eq!(quantile_cuts(&values, max_bins).len(), max_bins - 1, "seed {seed}");
         }
     }
 }

@@ -80,6 +80,12 @@ impl Cuts {
     }
 }
 
+impl PartialEq for Cuts {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
 impl std::ops::Deref for Cuts {
     type Target = [f64];
 

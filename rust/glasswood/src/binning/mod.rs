@@ -6,8 +6,8 @@ mod matrix;
 mod packing;
 mod sketch;
 
-pub(crate) use bins::Bins;
+pub(crate) use bins::{Bins, quantile_cuts};
 pub(crate) use cuts::Cuts;
 pub(crate) use matrix::{BinnedMatrix, Codes, Storage, Window};
 pub(crate) use packing::{PANEL, PLANE_SLOTS, Packing};
-pub(crate) use sketch::choose_bins;
+pub(crate) use sketch::{choose_bins, summarise};

@@ -8,7 +8,8 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::bins::Bins;
+use super::bins::{Bins, quantile_cuts};
+use super::cuts::Cuts;
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::math::{from_sort_key, sort_key};
@@ -31,6 +32,25 @@ pub(crate) fn choose_bins(
     max_bin: usize,
     interrupt: &Interrupt,
 ) -> Result<Vec<(Bins, bool)>> {
+    summarise(features, weights, max_bin, interrupt, |feature, values, has_missing| {
+        // At the default, missing values take one of the 256 bins so that a code fits a byte.
+        let max_bins = if max_bin == 256 && has_missing { 255 } else { max_bin };
+        match features.schema().kinds()[feature].categories() {
+            Some(all) => (Bins::Categories(all.len()), has_missing),
+            None => (Bins::Cuts(Cuts::new(quantile_cuts(values, max_bins))), has_missing),
+        }
+    })
+}
+
+/// Calls `conclude` with each feature, its distinct values with their weights in ascending order
+/// (none if it is categorical), and whether it has missing values.
+pub(crate) fn summarise<T: Send>(
+    features: &Features,
+    weights: Option<&[f64]>,
+    max_bin: usize,
+    interrupt: &Interrupt,
+    conclude: impl Fn(usize, &[(f64, f64)], bool) -> T + Sync,
+) -> Result<Vec<T>> {
     let kinds = features.schema().kinds();
     let sample = Sample::draw(features.rows(), weights, MIN_SAMPLE.max(SAMPLE_PER_BIN * max_bin));
     // Neighbouring columns of a row-major array share cache lines, so a task takes several.
@@ -39,7 +59,7 @@ pub(crate) fn choose_bins(
     let sketch_group = |group: std::ops::Range<usize>| {
         let mut sketches: Vec<Sketch> = group
             .clone()
-            .map(|feature| Sketch::new(kinds[feature].categories().map(<[_]>::len), &sample))
+            .map(|feature| Sketch::new(kinds[feature].categories().is_none(), &sample))
             .collect();
         let mut buffer = [0.0; READ_ROWS];
         for rows in blocks(0..features.rows(), READ_ROWS) {
@@ -55,8 +75,8 @@ pub(crate) fn choose_bins(
         }
         let finish = |(feature, sketch): (usize, Sketch)| {
             let has_missing = sketch.has_missing;
-            if let Some(count) = sketch.categories {
-                return Ok((Bins::Categories(count), has_missing));
+            if !sketch.is_ordered {
+                return Ok(conclude(feature, &[], has_missing));
             }
             let is_sampled = sketch.counts.is_none() && sample.certain > 0.0;
             let mut values = sketch.weighted_values(&sample);
@@ -70,9 +90,7 @@ pub(crate) fn choose_bins(
                     interrupt,
                 )?;
             }
-            // At the default, missing values take one of the 256 bins so that a code fits a byte.
-            let max_bins = if max_bin == 256 && has_missing { 255 } else { max_bin };
-            Ok((Bins::from_weighted_values(&values, max_bins), has_missing))
+            Ok(conclude(feature, &values, has_missing))
         };
         group.zip(sketches).map(finish).collect()
     };
@@ -167,7 +185,7 @@ fn certain_weight(weights: &[f64], size: usize) -> f64 {
 }
 
 struct Sketch {
-    categories: Option<usize>,
+    is_ordered: bool,
     /// The weight of each distinct value by its bits, while there are few.
     counts: Option<HashMap<u64, f64>>,
     sampled: Vec<f64>,
@@ -175,10 +193,9 @@ struct Sketch {
 }
 
 impl Sketch {
-    fn new(categories: Option<usize>, sample: &Sample) -> Sketch {
-        let is_ordered = categories.is_none();
+    fn new(is_ordered: bool, sample: &Sample) -> Sketch {
         Sketch {
-            categories,
+            is_ordered,
             counts: (is_ordered && sample.certain > 0.0).then(HashMap::default),
             sampled: Vec::with_capacity(if is_ordered { sample.rows.len() } else { 0 }),
             has_missing: false,
@@ -202,7 +219,7 @@ impl Sketch {
     }
 
     fn keep(&mut self, values: impl Iterator<Item = f64>) {
-        if self.categories.is_none() {
+        if self.is_ordered {
             self.sampled.extend(values);
         }
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use params::{BoosterKind, Device, Params, TreeMethod};
 
 use crate::binning::{BinnedMatrix, Bins, choose_bins};
-use crate::callback::{Callback, Curve, EarlyStopping, Flow, Progress};
+use crate::callback::{Callback, Curve, EarlyStopping, Flow, Progress, any_stops};
 use crate::data::{Dataset, Features, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
@@ -19,9 +19,6 @@ use crate::parallel::{Interrupt, Runtime, with_threads};
 use crate::simd::SimdLevel;
 use evaluation::{Evaluation, initial_sums};
 use round::Rounds;
-
-/// Histograms number the rows in 32 bits.
-const MAX_ROWS: u64 = 4_000_000_000;
 
 /// What a fit returns.
 #[derive(Clone, Debug)]
@@ -91,7 +88,8 @@ impl<'a> Trainer<'a> {
     }
 
     fn boost(mut self, data: &Dataset) -> Result<Fit> {
-        let mut history = self.empty_history()?;
+        let names = self.evals.iter().map(|eval| eval.0.as_str());
+        let mut history = Curve::empty(names, &self.params.metrics())?;
         let (params, runtime) = (&self.params, &self.runtime);
         let mut watch = self.early_stopping.map(|settings| settings.watch(&history)).transpose()?;
         let weights = training_weights(params, data);
@@ -101,7 +99,7 @@ impl<'a> Trainer<'a> {
         let (settings, metrics) = (params.tree_settings(), params.metrics());
         let evaluation = |(name, eval): &(String, &'a Dataset<'a>)| {
             Evaluation::new(eval, data, &model, (&bins, params), runtime)
-                .map_err(|error| in_eval(name, error))
+                .map_err(|error| error.in_evaluation_set(name))
         };
         let mut evaluations: Vec<_> = self.evals.iter().map(evaluation).collect::<Result<_>>()?;
         let grower = Grower::new(&settings, &matrix, &bins, runtime)?;
@@ -142,24 +140,6 @@ impl<'a> Trainer<'a> {
         }
         Ok(Fit { model, history })
     }
-
-    fn empty_history(&self) -> Result<Vec<Curve>> {
-        let mut history: Vec<Curve> = Vec::new();
-        for (name, _) in &self.evals {
-            let is_new = history.iter().all(|curve| curve.data != *name);
-            ensure!(is_new, Parameter, "two evaluation sets are named {name:?}; rename one");
-            let curve = |metric| Curve { data: name.clone(), metric, scores: Vec::new() };
-            history.extend(self.params.metrics().into_iter().map(curve));
-        }
-        Ok(history)
-    }
-}
-
-/// Calls every callback, also those after one that asks to stop.
-fn any_stops<T>(callbacks: &mut [T], mut call: impl FnMut(&mut T) -> Result<Flow>) -> Result<bool> {
-    callbacks
-        .iter_mut()
-        .try_fold(false, |stop, callback| Ok(stop | (call(callback)? == Flow::Stop)))
 }
 
 /// The rows' weights with `scale_pos_weight` applied.
@@ -177,13 +157,7 @@ fn training_weights<'a>(params: &Params, data: &'a Dataset) -> Option<Cow<'a, [f
 
 fn model_without_trees(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Forest> {
     let (objective, outputs) = (params.objective, params.outputs(data.labels)?);
-    ensure!(data.table.columns() > 0, Data, "the data has 0 features; at least 1 is required");
-    let rows = data.table.rows();
-    ensure!(
-        rows as u64 <= MAX_ROWS,
-        TooLarge,
-        "the data has {rows} rows; a fit takes at most {MAX_ROWS}"
-    );
+    data.check_size()?;
     objective.check_labels(data.labels, outputs)?;
     let schema = Schema::infer(data.table, weights)?;
     if let Some(feature) = schema.kinds.iter().position(|kind| kind.categories().is_some()) {
@@ -234,13 +208,4 @@ fn bin(
         );
     }
     Ok((bins, matrix))
-}
-
-/// Says which evaluation set an error is about.
-fn in_eval(name: &str, error: Error) -> Error {
-    match error {
-        Error::Data(why) => Error::Data(format!("evaluation set {name:?}: {why}")),
-        Error::Schema(why) => Error::Schema(format!("evaluation set {name:?}: {why}")),
-        other => other,
-    }
 }

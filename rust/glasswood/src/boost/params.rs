@@ -1,15 +1,11 @@
-//! Every parameter, declared once: its name, aliases, type, default and range.
+//! Every parameter of boosted trees, declared once: its name, aliases, type, default and range.
 
-use std::str::FromStr;
-
-use crate::error::{Error, Result, ensure, suggestion};
+use crate::error::{Result, ensure};
 use crate::grow::{CategoryLimits, GrowPolicy, Penalty, Settings};
 use crate::metric::Metric;
 use crate::names::named_enum;
 use crate::objective::Objective;
-
-const MAX_CLASSES: usize = 1 << 16;
-const MAX_THREADS: i64 = 1024;
+use crate::parameters::{MAX_CLASSES, MAX_THREADS, class_count, is_size, named_values, parameters};
 
 named_enum! {
     /// How split points are found.
@@ -37,66 +33,19 @@ named_enum! {
     }
 }
 
-macro_rules! params {
-    ($(
-        $(#[doc = $doc:literal])+
-        $name:ident $(| $alias:ident)*: $type:ty = $default:expr
-            $(, if |$value:ident| $is_valid:expr => $range:literal)?;
-    )+) => {
-        /// The parameters of a fit, with XGBoost's names and defaults. They are checked when it starts.
-        ///
-        /// ```
-        /// use glasswood::{Objective, Params};
-        ///
-        /// let built = Params::default().objective(Objective::Logistic).learning_rate(0.1);
-        /// let parsed = Params::parse([("objective", "binary:logistic"), ("eta", "0.1")])?;
-        /// assert_eq!(built, parsed);
-        /// # Ok::<(), glasswood::Error>(())
-        /// ```
-        #[derive(Clone, Debug, PartialEq)]
-        #[non_exhaustive]
-        pub struct Params {
-            $($(#[doc = $doc])+ pub $name: $type,)+
-        }
+parameters! {
+    /// The parameters of a fit, with XGBoost's names and defaults. They are checked when it starts.
+    ///
+    /// ```
+    /// use glasswood::{Objective, Params};
+    ///
+    /// let built = Params::default().objective(Objective::Logistic).learning_rate(0.1);
+    /// let parsed = Params::parse([("objective", "binary:logistic"), ("eta", "0.1")])?;
+    /// assert_eq!(built, parsed);
+    /// # Ok::<(), glasswood::Error>(())
+    /// ```
+    pub struct Params;
 
-        impl Default for Params {
-            fn default() -> Self {
-                Params { $($name: $default,)+ }
-            }
-        }
-
-        impl Params {
-            /// Each parameter's name, followed by its aliases.
-            pub const NAMES: &[&[&str]] = &[$(&[stringify!($name) $(, stringify!($alias))*],)+];
-
-            $(
-                $(#[doc = $doc])+
-                #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
-                pub fn $name(self, $name: $type) -> Self {
-                    Params { $name, ..self }
-                }
-            )+
-
-            fn set(&mut self, name: &str, text: &str) -> Result<(), String> {
-                match name {
-                    $(stringify!($name) => self.$name = Value::parse(text)?,)+
-                    _ => unreachable!("names come from NAMES"),
-                }
-                Ok(())
-            }
-
-            fn check_ranges(&self) -> Result<()> {
-                $($(
-                    let $value = self.$name;
-                    ensure!($is_valid, Parameter, "{} must be {}, not {:?}", stringify!($name), $range, $value);
-                )?)+
-                Ok(())
-            }
-        }
-    };
-}
-
-params! {
     /// The number of boosting rounds.
     n_estimators | num_boost_round | num_round: usize = 10;
     /// The factor on every leaf.
@@ -146,7 +95,7 @@ params! {
     /// The seed of row and column sampling.
     seed | random_state: i64 = 0;
     /// The number of threads; 0 or less for the CPUs that this process may use.
-    nthread | n_jobs: i64 = 0, if |v| v <= MAX_THREADS => "at most 1024";
+    nthread | n_jobs: i64 = 0, if |v| v <= MAX_THREADS as i64 => "at most 1024";
     /// 0 is silent, 1 allows Python's progress bar, 2 describes the data on stderr, 3 each tree.
     verbosity: usize = 1, if |v| v <= 3 => "from 0 to 3";
     /// How split points are found.
@@ -175,10 +124,6 @@ const WITHOUT_COUNTERPART: [(&str, &str, &str); 13] = [
     ("early_stopping_rounds", "0", "belongs among the arguments of train, not in params"),
 ];
 
-fn is_size(value: f64) -> bool {
-    (0.0..=1e100).contains(&value)
-}
-
 fn is_fraction(value: f64) -> bool {
     value > 0.0 && value <= 1.0
 }
@@ -187,36 +132,20 @@ impl Params {
     /// Reads parameters by name or alias. A list of metrics is separated by commas, and `None`
     /// keeps the default.
     pub fn parse<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut params = Params::default();
-        let mut seen: Vec<(&str, &str, &str)> = Vec::new();
+        let mut ours = Vec::new();
         for (given, text) in pairs {
-            if let Some((_, same, remedy)) =
-                WITHOUT_COUNTERPART.iter().find(|known| known.0 == given)
-            {
-                ensure!(text == *same || text == "None", Parameter, "XGBoost's {given} {remedy}");
-                continue;
+            match WITHOUT_COUNTERPART.iter().find(|known| known.0 == given) {
+                Some((_, same, remedy)) => {
+                    ensure!(
+                        text == *same || text == "None",
+                        Parameter,
+                        "XGBoost's {given} {remedy}"
+                    );
+                }
+                None => ours.push((given, text)),
             }
-            let name =
-                Self::NAMES.iter().find(|names| names.contains(&given)).ok_or_else(|| {
-                    let hint = suggestion(given, Self::NAMES.concat());
-                    Error::Parameter(format!("unknown parameter {given:?}{hint}"))
-                })?[0];
-            if text == "None" {
-                continue;
-            }
-            let before = params.clone();
-            params
-                .set(name, text.trim())
-                .map_err(|why| Error::Parameter(format!("{given}: {why}")))?;
-            if let Some((_, other, other_text)) = seen.iter().find(|earlier| earlier.0 == name) {
-                ensure!(
-                    params == before,
-                    Parameter,
-                    "{other}={other_text} contradicts {given}={text}; give one of them"
-                );
-            }
-            seen.push((name, given, text));
         }
+        let params = Params::default().with_texts(ours)?;
         params.validate()?;
         Ok(params)
     }
@@ -252,13 +181,7 @@ impl Params {
         if !self.objective.is_multiclass() || self.num_class > 0 {
             return Ok(self.num_class.max(1));
         }
-        let highest = labels.iter().copied().fold(1.0, f64::max);
-        ensure!(
-            highest < MAX_CLASSES as f64,
-            TooLarge,
-            "a label is {highest}, but classes are numbered from 0 and at most {MAX_CLASSES} are supported"
-        );
-        Ok(highest as usize + 1)
+        class_count(labels)
     }
 
     pub(super) fn metrics(&self) -> Vec<Metric> {
@@ -300,60 +223,4 @@ impl Params {
     }
 }
 
-/// A parameter's type, read from text.
-trait Value: Sized {
-    fn parse(text: &str) -> Result<Self, String>;
-}
-
-impl Value for f64 {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("{text:?} is not a number"))
-    }
-}
-
-impl Value for i64 {
-    /// Tuning libraries hand over whole numbers as floats.
-    fn parse(text: &str) -> Result<Self, String> {
-        let digits = text.strip_suffix(".0").unwrap_or(text);
-        digits.parse().map_err(|_| format!("{text:?} is not a whole number"))
-    }
-}
-
-impl Value for usize {
-    fn parse(text: &str) -> Result<Self, String> {
-        <i64 as Value>::parse(text)?.try_into().map_err(|_| format!("{text} is negative"))
-    }
-}
-
-impl Value for bool {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().as_str() {
-            "true" | "1" => Ok(true),
-            "false" | "0" => Ok(false),
-            _ => Err(format!("{text:?} is neither true nor false")),
-        }
-    }
-}
-
-impl<T: Value> Value for Option<T> {
-    fn parse(text: &str) -> Result<Self, String> {
-        T::parse(text).map(Some)
-    }
-}
-
-impl<T: Value> Value for Vec<T> {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.split_terminator(',').map(|item| T::parse(item.trim())).collect()
-    }
-}
-
-macro_rules! named_values {
-    ($($type:ty),+) => {$(
-        impl Value for $type {
-            fn parse(text: &str) -> Result<Self, String> {
-                Self::from_str(text).map_err(|error| error.to_string())
-            }
-        }
-    )+};
-}
 named_values!(Objective, Metric, GrowPolicy, TreeMethod, Device, BoosterKind);

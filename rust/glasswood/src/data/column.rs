@@ -86,6 +86,24 @@ impl Category {
             Some(Category::Decimal { decimal })
         }
     }
+
+    /// The number that it is or spells.
+    pub(crate) fn to_number(&self) -> Option<f64> {
+        match self {
+            Category::Integer(value) => Some(*value as f64),
+            Category::Decimal { decimal: text } | Category::Text(text) => match text.trim() {
+                "True" => Some(1.0),
+                "False" => Some(0.0),
+                text => text.parse().ok(),
+            },
+        }
+    }
+}
+
+impl From<&str> for Category {
+    fn from(text: &str) -> Self {
+        Category::Text(text.to_owned())
+    }
 }
 
 impl From<u64> for Category {

@@ -9,6 +9,8 @@ use crate::sum::order_free_sum;
 /// Gains square sums of weighted labels, which must neither overflow nor vanish.
 const MAX_LABEL: f64 = 1e100;
 const MAX_WEIGHT: f64 = 1e30;
+/// Fits number their rows in 32 bits.
+const MAX_ROWS: u64 = 4_000_000_000;
 
 /// Margins to start from in place of the intercept, such as the logarithm of an exposure.
 #[derive(Clone, Copy, Debug)]
@@ -128,5 +130,16 @@ impl<'a> Dataset<'a> {
     pub fn with_base_margin(mut self, base_margin: BaseMargin<'a>) -> Self {
         self.base_margin = Some(base_margin);
         self
+    }
+
+    pub(crate) fn check_size(&self) -> Result<()> {
+        ensure!(self.table.columns() > 0, Data, "the data has 0 features; at least 1 is required");
+        let rows = self.table.rows();
+        ensure!(
+            rows as u64 <= MAX_ROWS,
+            TooLarge,
+            "the data has {rows} rows; a fit takes at most {MAX_ROWS}"
+        );
+        Ok(())
     }
 }

@@ -1,9 +1,19 @@
 //! A table read through a model's schema: columns by name, categories by value.
 
+use foldhash::HashMap;
+
 use super::column::{Category, Content, Quantity};
 use super::schema::{Convention, FeatureKind, Schema};
 use super::table::{Table, positions_by_name};
 use crate::error::{Error, Result, ensure, suggestion};
+
+/// A NaN of its own for an unseen category, or text that is no number. Trees take it as missing.
+const UNKNOWN: f64 = f64::from_bits(0x7FF8_0000_5EE4_D00D);
+
+#[inline(always)]
+pub(crate) fn is_unknown(value: f64) -> bool {
+    value.to_bits() == UNKNOWN.to_bits()
+}
 
 /// How a column's values become the feature's.
 enum Conversion<'a> {
@@ -13,6 +23,8 @@ enum Conversion<'a> {
     Recode(Vec<f64>),
     /// Each number is a category, to be found among these.
     LookUp(&'a [Category]),
+    /// The same, for categories that are text: their codes by the number that they spell.
+    Spelt(HashMap<Category, f64>),
     /// Each number is cut to a code, or to this count if it is out of range.
     Truncate(f64),
     Constant(f64),
@@ -64,6 +76,11 @@ impl<'a> Features<'a> {
                 for value in out {
                     let position = if *value >= 0.0 { *value as u32 } else { u32::MAX };
                     *value = codes.get(position as usize).copied().unwrap_or(f64::NAN);
+                }
+            }
+            Conversion::Spelt(codes) => {
+                for value in out {
+                    *value = spelt_code(codes, Category::from_number(*value).as_ref());
                 }
             }
             Conversion::LookUp(categories) => {
@@ -120,7 +137,7 @@ impl<'a> Features<'a> {
 
     fn follow_convention(&self, values: &mut [f64]) {
         match self.schema.convention {
-            Convention::Glasswood => {}
+            Convention::Glasswood | Convention::Ebm | Convention::Interpret => {}
             Convention::Xgboost => values.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
             Convention::Lightgbm => {
                 values
@@ -132,8 +149,20 @@ impl<'a> Features<'a> {
 }
 
 fn code_of(categories: &[Category], category: Option<&Category>) -> f64 {
-    let position = category.and_then(|category| categories.binary_search(category).ok());
-    position.map_or(f64::NAN, |position| position as f64)
+    category.map_or(f64::NAN, |category| {
+        categories.binary_search(category).map_or(UNKNOWN, |at| at as f64)
+    })
+}
+
+fn spelt_code(codes: &HashMap<Category, f64>, number: Option<&Category>) -> f64 {
+    number.map_or(f64::NAN, |number| codes.get(number).copied().unwrap_or(UNKNOWN))
+}
+
+fn codes_by_number(categories: &[Category]) -> HashMap<Category, f64> {
+    let number = |(code, text): (usize, &Category)| {
+        Some((Category::from_number(text.to_number()?)?, code as f64))
+    };
+    categories.iter().enumerate().filter_map(number).collect()
 }
 
 /// The column of each feature: by name where both sides have names, else by position.
@@ -187,6 +216,24 @@ fn conversion<'a>(
         {
             let codes = levels.iter().map(|level| code_of(categories, level.as_ref()));
             Conversion::Recode(codes.collect())
+        }
+        (Ordered(Number), Levels(levels)) if schema.convention.is_ebm() => {
+            let number = |level: &Category| level.to_number().unwrap_or(UNKNOWN);
+            Conversion::Recode(
+                levels.iter().map(|level| level.as_ref().map_or(f64::NAN, number)).collect(),
+            )
+        }
+        (Categorical(categories), Content::Ordered(Number) | Levels(_))
+            if schema.convention == Convention::Interpret
+                && categories.iter().any(|category| category.to_number().is_some()) =>
+        {
+            let codes = codes_by_number(categories);
+            match content {
+                Levels(levels) => Conversion::Recode(
+                    levels.iter().map(|level| spelt_code(&codes, level.as_ref())).collect(),
+                ),
+                Content::Ordered(_) => Conversion::Spelt(codes),
+            }
         }
         // Readers guess the type of a column of nulls, so it tells nothing.
         _ if table.is_all_missing(column) => Conversion::Constant(f64::NAN),

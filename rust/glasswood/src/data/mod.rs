@@ -10,10 +10,11 @@ mod table;
 
 pub use column::{Category, Column, Number, Quantity};
 pub use dataset::{BaseMargin, Dataset};
-pub(crate) use features::Features;
+pub(crate) use features::{Features, is_unknown};
 pub(crate) use schema::Convention;
 pub use schema::{FeatureKind, Schema};
 pub use table::Table;
+pub(crate) use table::positions_by_name;
 
 /// Rows read at a time: few enough that a block of a row-major array stays in cache while its
 /// columns are read one by one.

@@ -55,6 +55,16 @@ pub(crate) enum Convention {
     Xgboost,
     /// Zero if within 1e-35 of it. Spaces in names are underscores.
     Lightgbm,
+    /// An EBM's: text in a numeric feature is parsed, and is unknown if it is no number.
+    Ebm,
+    /// The same. InterpretML names every category by text, so numbers match the text that spells them.
+    Interpret,
+}
+
+impl Convention {
+    pub fn is_ebm(self) -> bool {
+        matches!(self, Convention::Ebm | Convention::Interpret)
+    }
 }
 
 /// The names and types of a model's features.
@@ -72,20 +82,40 @@ impl Schema {
         self.names.as_deref()
     }
 
+    /// The number that counts as missing besides NaN, if any.
+    pub fn missing(&self) -> Option<f64> {
+        self.missing
+    }
+
     /// The type of each feature.
     pub fn kinds(&self) -> &[FeatureKind] {
         &self.kinds
     }
 
-    /// A feature's name, or `f0`, `f1` and so on if there are none.
+    /// A feature's name. If there are none: `f0` and so on, or in an EBM `feature_0000`.
     pub fn name(&self, feature: usize) -> String {
-        self.names.as_ref().map_or_else(|| format!("f{feature}"), |names| names[feature].clone())
+        match &self.names {
+            Some(names) => names[feature].clone(),
+            None if self.convention.is_ebm() => format!("feature_{feature:04}"),
+            None => format!("f{feature}"),
+        }
     }
 
     /// Reads the schema off training data. Rows of weight zero contribute no categories.
     pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
+        Self::infer_with(table, weights, |_| false)
+    }
+
+    /// The same, with more columns of numbers declared to hold categories.
+    pub(crate) fn infer_with(
+        table: &Table,
+        weights: Option<&[f64]>,
+        is_coded: impl Fn(usize) -> bool + Sync,
+    ) -> Result<Schema> {
         let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
-        let kinds = (0..table.columns()).into_par_iter().map(|at| infer_kind(table, at, counts));
+        let kind =
+            |at| infer_kind(table, at, is_coded(at) || table.is_declared_categorical(at), counts);
+        let kinds = (0..table.columns()).into_par_iter().map(kind);
         let schema = Schema {
             names: table.names().map(<[String]>::to_vec),
             kinds: kinds.collect(),
@@ -120,6 +150,12 @@ impl Schema {
         Ok(())
     }
 
+    pub(crate) fn check_feature(&self, feature: usize) -> Result<()> {
+        let count = self.kinds.len();
+        ensure!(feature < count, Parameter, "there is no feature {feature}, only {count} features");
+        Ok(())
+    }
+
     /// How messages refer to a feature.
     pub(crate) fn label(&self, feature: usize) -> String {
         match &self.names {
@@ -129,7 +165,12 @@ impl Schema {
     }
 }
 
-fn infer_kind(table: &Table, column: usize, counts: impl Fn(usize) -> bool) -> FeatureKind {
+fn infer_kind(
+    table: &Table,
+    column: usize,
+    is_coded: bool,
+    counts: impl Fn(usize) -> bool,
+) -> FeatureKind {
     let visit_values = |visit: &mut dyn FnMut(f64)| {
         table.any(column, |row, value| {
             if !value.is_nan() && counts(row) {
@@ -145,7 +186,7 @@ fn infer_kind(table: &Table, column: usize, counts: impl Fn(usize) -> bool) -> F
             let seen = levels.iter().zip(used).filter(|(_, is_used)| *is_used);
             FeatureKind::Categorical(sorted(seen.filter_map(|(level, _)| level.clone())))
         }
-        Content::Ordered(_) if table.is_declared_categorical(column) => {
+        Content::Ordered(_) if is_coded => {
             let mut seen = HashSet::default();
             visit_values(&mut |value| _ = seen.insert(value.to_bits()));
             let values = seen.into_iter().map(f64::from_bits);

@@ -146,7 +146,7 @@ impl<'a> Table<'a> {
         self.columns
     }
 
-    pub(super) fn names(&self) -> Option<&[String]> {
+    pub(crate) fn names(&self) -> Option<&[String]> {
         self.names.as_deref()
     }
 
@@ -230,7 +230,7 @@ fn level_at(levels: &[Option<Category>], position: f64) -> Option<&Category> {
     if position >= 0.0 { levels.get(position as usize)?.as_ref() } else { None }
 }
 
-pub(super) fn positions_by_name(names: &[String]) -> Result<HashMap<&str, usize>> {
+pub(crate) fn positions_by_name(names: &[String]) -> Result<HashMap<&str, usize>> {
     let mut positions = HashMap::default();
     for (at, name) in names.iter().enumerate() {
         let is_new = positions.insert(name.as_str(), at).is_none();

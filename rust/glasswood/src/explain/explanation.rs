@@ -2,6 +2,40 @@
 
 use std::cmp::Reverse;
 
+use crate::data::Table;
+use crate::error::{Result, ensure};
+
+const MAX_INTERACTING_FEATURES: usize = 10_000;
+
+/// Which Shapley values to compute.
+#[derive(Clone, Copy, Default)]
+pub struct ExplainOptions<'a> {
+    /// With it, a feature that is left out takes the value of each of these rows in turn
+    /// (interventional SHAP). Without, in a forest, it follows the training rows' cover (path-dependent SHAP).
+    pub background: Option<&'a Table<'a>>,
+    /// Whether to split the values over pairs of features too.
+    pub interactions: bool,
+}
+
+impl ExplainOptions<'_> {
+    pub(super) fn check_size(&self, margins: usize, features: usize) -> Result<()> {
+        ensure!(
+            !self.interactions || features <= MAX_INTERACTING_FEATURES,
+            TooLarge,
+            "interaction values of {margins} margins and {features} features would take {:.1} GB; at most \
+             {MAX_INTERACTING_FEATURES} features are supported",
+            margins as f64 * (features as f64).powi(2) * 8e-9
+        );
+        let rows = self.background.map_or(1, Table::rows);
+        ensure!(
+            (1..1 << 31).contains(&rows),
+            Data,
+            "the background has {rows} rows; it needs 1 to 2 billion"
+        );
+        Ok(())
+    }
+}
+
 /// Contributions to the margins of some rows. With the base value, a row's add up to its margin.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

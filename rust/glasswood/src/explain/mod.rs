@@ -1,11 +1,11 @@
 //! What a model has learnt, and why it predicts what it does.
 
+mod additive;
 mod dependence;
 mod explanation;
 mod importance;
 mod shapley;
 
 pub use dependence::Axis;
-pub use explanation::{Explanation, strongest};
+pub use explanation::{ExplainOptions, Explanation, strongest};
 pub use importance::Importance;
-pub use shapley::ExplainOptions;

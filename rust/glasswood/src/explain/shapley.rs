@@ -4,30 +4,20 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::Explanation;
+use super::{ExplainOptions, Explanation};
 use crate::data::{BaseMargin, Features, Table};
 use crate::error::{Result, ensure};
-use crate::forest::{Forest, Output, PredictOptions};
+use crate::forest::Forest;
 use crate::memory::zeros;
 use crate::parallel::with_threads;
+use crate::predict::{Output, PredictOptions};
 use crate::shap::{ByBackground, Grid, Plans, ROW_MULTIPLE, add_by_cover, pair_column};
 use crate::simd::vectorized;
 use crate::sum::weighted_mean;
 
-const MAX_INTERACTING_FEATURES: usize = 10_000;
 const MAX_FEATURES_ON_A_PATH: usize = 1024;
 /// Rows times splits below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 200_000;
-
-/// Which Shapley values to compute.
-#[derive(Clone, Copy, Default)]
-pub struct ExplainOptions<'a> {
-    /// With it, a feature that is left out takes the value of each of these rows in turn
-    /// (interventional SHAP). Without, it follows the training rows' cover (path-dependent SHAP).
-    pub background: Option<&'a Table<'a>>,
-    /// Whether to split the values over pairs of features too.
-    pub interactions: bool,
-}
 
 impl Forest {
     /// Path-dependent Shapley values of the margins.
@@ -58,7 +48,8 @@ impl Forest {
         let (features, trees) =
             (Features::new(table, &self.schema)?, self.trees_in(options.rounds.clone())?);
         self.check_base_margin(options.base_margin, rows)?;
-        self.check_size(rows, what)?;
+        what.check_size(rows * outputs, width - 1)?;
+        self.check_depth()?;
         let (background, means) = self.reference(what.background, trees.clone(), options)?;
         let task =
             Task { model: self, plans: self.plans(), features, trees, background, means, options };
@@ -93,15 +84,7 @@ impl Forest {
         Ok(Explanation { rows, outputs, features: width - 1, contributions, interactions })
     }
 
-    fn check_size(&self, rows: usize, what: ExplainOptions) -> Result<()> {
-        let features = self.schema.kinds.len();
-        ensure!(
-            !what.interactions || features <= MAX_INTERACTING_FEATURES,
-            TooLarge,
-            "interaction values of {rows} rows and {features} features would take {:.1} GB; at most \
-             {MAX_INTERACTING_FEATURES} features are supported",
-            (rows * self.outputs()) as f64 * (features as f64).powi(2) * 8e-9
-        );
+    fn check_depth(&self) -> Result<()> {
         let widest = self.plans().trees.iter().map(|plan| plan.width).max().unwrap_or(0);
         ensure!(
             widest <= MAX_FEATURES_ON_A_PATH,
@@ -123,12 +106,6 @@ impl Forest {
             trees.for_each(|tree| means[self.output_of(tree)] += self.plans().trees[tree].mean);
             return Ok((None, means));
         };
-        let rows = table.rows();
-        ensure!(
-            (1..1 << 31).contains(&rows),
-            Data,
-            "the background has {rows} rows; it needs 1 to 2 billion"
-        );
         let features = Features::new(table, &self.schema)?;
         let bare =
             PredictOptions { base_margin: Some(BaseMargin::Constant(0.0)), ..options.clone() };
@@ -139,7 +116,7 @@ impl Forest {
                 None,
             );
         }
-        Ok((Some(Grid::read(&features, self.plans(), 0..rows)?), means))
+        Ok((Some(Grid::read(&features, self.plans(), 0..table.rows())?), means))
     }
 }
 

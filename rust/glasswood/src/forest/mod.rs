@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use scoring::{Output, PredictOptions, Stages};
+pub use scoring::Stages;
 
 use crate::callback::BestRound;
 use crate::data::{Convention, Schema};

@@ -8,47 +8,13 @@ use super::Forest;
 use crate::data::{BaseMargin, Features, Table};
 use crate::error::{Result, ensure};
 use crate::memory::zeros;
-use crate::names::named_enum;
-use crate::parallel::{Interrupt, with_threads};
-use crate::predict::{BLOCK_ROWS, Job, Scratch};
-use crate::simd::{SimdLevel, vectorized};
+use crate::parallel::with_threads;
+use crate::predict::{BLOCK_ROWS, Job, Output, PredictOptions, Scratch};
+use crate::simd::vectorized;
 use crate::transform::{Transform, likeliest};
 
 /// Rows times trees and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;
-
-named_enum! {
-    /// What a prediction holds.
-    pub enum Output {
-        /// what the objective predicts: a value, probabilities, or a class for `multi:softmax`.
-        Prediction = "prediction",
-        /// the same, but probabilities for `multi:softmax` too.
-        Probability = "probability",
-        /// the sum of the trees and the intercept, before the objective's transform.
-        Margin = "margin",
-    }
-}
-
-/// How rows are scored or explained.
-#[derive(Clone, Debug, Default)]
-pub struct PredictOptions<'a> {
-    /// The rounds whose trees are used; all if `None`.
-    pub rounds: Option<Range<usize>>,
-    /// Replaces the intercept. Required if the model was fitted with one.
-    pub base_margin: Option<BaseMargin<'a>>,
-    /// 0 means the CPUs that this process may use.
-    pub threads: usize,
-    /// The instruction set to use.
-    pub simd: SimdLevel,
-    /// Lets another thread stop the call.
-    pub interrupt: Option<Interrupt>,
-}
-
-impl PredictOptions<'_> {
-    pub(crate) fn check_interrupt(&self) -> Result<()> {
-        self.interrupt.as_ref().map_or(Ok(()), Interrupt::check)
-    }
-}
 
 impl Forest {
     /// One value per row, or with several outputs one per row and output, row after row.

@@ -1,7 +1,11 @@
 //! Model files.
 
+mod ebm;
+mod extended;
 mod foreign;
+mod forest;
 mod format;
+mod interpret;
 mod lightgbm;
 mod ubjson;
 mod xgboost;
@@ -9,35 +13,30 @@ mod xgboost;
 use std::io::Write;
 use std::path::Path;
 
+use crate::additive::Ebm;
 use crate::error::{Error, Result};
 use crate::forest::Forest;
 
-impl Forest {
-    /// Writes the model as JSON. The file is replaced whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        write_atomically(path, &self.to_json())
-            .map_err(|source| Error::Io { path: path.into(), source })
-    }
+/// The model in a file, of either family.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SavedModel {
+    /// Boosted trees: ours, XGBoost's or LightGBM's.
+    Forest(Forest),
+    /// An Explainable Boosting Machine: ours or InterpretML's.
+    Ebm(Ebm),
+}
 
-    /// Reads a file that [`Self::save`] wrote in this or any earlier release, or XGBoost's JSON or
-    /// UBJSON, or LightGBM's text. A model that could not be scored exactly is refused.
+impl SavedModel {
+    /// Reads a file that Glasswood wrote in this or any earlier release, XGBoost's JSON or UBJSON,
+    /// LightGBM's text or InterpretML's JSON. A model that could not be scored exactly is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::from_bytes(
-            &std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })?,
-        )
+        Self::from_bytes(&read(path.as_ref())?)
     }
 
-    /// The bytes that [`Self::save`] writes.
-    pub fn to_json(&self) -> Vec<u8> {
-        format::write(self)
-    }
-
-    /// Reads and checks the bytes of any file that [`Self::load`] takes.
+    /// Reads and checks the bytes of such a file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-        match bytes {
+        let forest = match bytes {
             [b't', b'r', b'e', b'e', ..] => {
                 lightgbm::read(std::str::from_utf8(bytes).map_err(|error| Error::ModelFile(error.to_string()))?)
             }
@@ -45,13 +44,88 @@ impl Forest {
             [b'b', b'i', b'n', b'f', ..] | [0x80, ..] => Err(Error::ModelFile(
                 "it is a pickle or in XGBoost's old binary format; save it with save_model(\"model.json\")".to_owned(),
             )),
-            _ if format::is_ours(bytes) => format::read(bytes),
-            _ => match format::parse::<serde_json::Value>(&xgboost::quote_non_finite(bytes))? {
-                document if document.get("learner").is_some() => xgboost::read(&document),
-                _ => Err(Error::ModelFile("it is not a Glasswood model, XGBoost's JSON or LightGBM's text".to_owned())),
+            _ => match format::parse::<format::Header>(bytes) {
+                Ok(header) if header.is_ours() => return format::read(header, bytes),
+                Ok(header) if header.ebm.is_some() => return interpret::read(bytes).map(SavedModel::Ebm),
+                _ => read_xgboost_json(bytes),
             },
+        };
+        forest.map(SavedModel::Forest)
+    }
+}
+
+fn read_xgboost_json(bytes: &[u8]) -> Result<Forest> {
+    let document: serde_json::Value = format::parse(&xgboost::quote_non_finite(bytes))?;
+    crate::error::ensure!(
+        document.get("learner").is_some(),
+        ModelFile,
+        "it is not a Glasswood model, XGBoost's or InterpretML's JSON, or LightGBM's text"
+    );
+    xgboost::read(&document)
+}
+
+impl Forest {
+    /// Writes the model as JSON. The file is replaced whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(path.as_ref(), &self.to_json())
+    }
+
+    /// The bytes that [`Self::save`] writes.
+    pub fn to_json(&self) -> Vec<u8> {
+        format::write(&self.schema, &self.attributes, Some(forest::SavedForest::new(self)), None)
+    }
+
+    /// [`SavedModel::load`] for a file of trees.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_bytes(&read(path.as_ref())?)
+    }
+
+    /// The same from its bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        match SavedModel::from_bytes(bytes)? {
+            SavedModel::Forest(model) => Ok(model),
+            SavedModel::Ebm(_) => {
+                Err(Error::ModelFile("it holds an EBM, not boosted trees".to_owned()))
+            }
         }
     }
+}
+
+impl<Scores: AsRef<[f64]>> Ebm<Scores> {
+    /// Writes the model as JSON. The file is replaced whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(path.as_ref(), &self.to_json())
+    }
+
+    /// The bytes that [`Self::save`] writes.
+    pub fn to_json(&self) -> Vec<u8> {
+        format::write(self.schema(), self.attributes(), None, Some(ebm::SavedEbm::new(self)))
+    }
+}
+
+impl Ebm {
+    /// [`SavedModel::load`] for a file of an EBM.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_bytes(&read(path.as_ref())?)
+    }
+
+    /// The same from its bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        match SavedModel::from_bytes(bytes)? {
+            SavedModel::Ebm(model) => Ok(model),
+            SavedModel::Forest(_) => {
+                Err(Error::ModelFile("it holds boosted trees, not an EBM".to_owned()))
+            }
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_atomically(path, bytes).map_err(|source| Error::Io { path: path.into(), source })
 }
 
 /// Fills a new file beside the target and renames it over the target.

@@ -35,9 +35,11 @@ pub enum Metric {
     MultiLogLoss,
     /// `merror`: the share of rows whose likeliest class is wrong.
     MultiError,
+    /// `deviance`: the mean of an EBM's own loss, which only its fits report.
+    Deviance,
 }
 
-const NAMES: [(&str, Metric); 8] = [
+const NAMES: [(&str, Metric); 9] = [
     ("rmse", Metric::Rmse),
     ("mae", Metric::Mae),
     ("logloss", Metric::LogLoss),
@@ -46,6 +48,7 @@ const NAMES: [(&str, Metric); 8] = [
     ("aucpr", Metric::AucPr),
     ("mlogloss", Metric::MultiLogLoss),
     ("merror", Metric::MultiError),
+    ("deviance", Metric::Deviance),
 ];
 
 /// XGBoost's floor under a probability, which keeps one confident mistake from being infinite.
@@ -69,6 +72,7 @@ impl Metric {
     pub(crate) fn check_objective(self, objective: Objective) -> Result<()> {
         let (suits, alternative) = match self {
             Metric::Auc | Metric::AucPr => (true, ""),
+            Metric::Deviance => (false, "rmse, logloss or mlogloss"),
             Metric::MultiLogLoss | Metric::MultiError => {
                 (objective.is_multiclass(), "logloss or error")
             }
@@ -139,6 +143,7 @@ impl Metric {
             Metric::MultiLogLoss => each_row!(rows, |p, y| surprise(p[y as usize])),
             Metric::MultiError => each_row!(rows, |p, y| f64::from(likeliest(p) != y as usize)),
             Metric::Auc | Metric::AucPr => unreachable!("areas are not means over rows"),
+            Metric::Deviance => unreachable!("no objective of the trees suits it"),
         }
     }
 }

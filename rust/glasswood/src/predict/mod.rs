@@ -5,12 +5,15 @@
 //! ([`walk`]). Either way a row's leaves are added in the order of the trees, so all paths give the
 //! same bits.
 
+mod options;
 mod ranks;
 mod tops;
 mod walk;
 
 use std::ops::Range;
 use std::sync::Arc;
+
+pub use options::{Output, PredictOptions};
 
 use crate::data::{Features, Schema};
 use crate::simd::{SimdLevel, vectorized};

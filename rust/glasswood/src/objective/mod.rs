@@ -1,12 +1,17 @@
 //! Losses: their labels, intercepts, derivatives and output transforms.
 
+mod loss;
+
 use std::ops::Range;
 
 use fearless_simd::{f32x16, f64x8, prelude::*};
 
-use crate::error::{Error, Result};
+pub use loss::Loss;
+pub(crate) use loss::{Slopes, Units};
+
+use crate::error::Result;
 use crate::gradients::Packed;
-use crate::math::{ln, max, quick_exp_ratio};
+use crate::math::{ln, max, quick_exp};
 use crate::names::named_enum;
 use crate::simd::{inlined, padded};
 use crate::sum::{Pair, order_free_sum, weighted_mean};
@@ -61,24 +66,11 @@ impl Objective {
     }
 
     pub(crate) fn check_labels(self, labels: &[f64], outputs: usize) -> Result<()> {
-        let (bad_row, expected) = match self {
-            Objective::SquaredError => return Ok(()),
-            Objective::Logistic => (
-                labels.iter().position(|label| !(0.0..=1.0).contains(label)),
-                "labels from 0 to 1".to_owned(),
-            ),
-            Objective::SoftProb | Objective::SoftMax => (
-                labels.iter().position(|&y| y as usize as f64 != y || y as usize >= outputs),
-                format!("whole labels from 0 to num_class - 1 = {}", outputs - 1),
-            ),
-        };
-        bad_row.map_or(Ok(()), |row| {
-            Err(Error::Data(format!(
-                "the label in row {row} is {:?}, but {self} needs {expected}; encode the labels or \
-                 choose another objective",
-                labels[row]
-            )))
-        })
+        match self {
+            Objective::SquaredError => Loss::SquaredError,
+            Objective::Logistic | Objective::SoftProb | Objective::SoftMax => Loss::LogLoss,
+        }
+        .check_labels(labels, outputs, self)
     }
 
     /// The constant margins that minimise the loss.
@@ -159,12 +151,10 @@ impl Objective {
                     (residual(0).narrow(residual(1)), f32x16::splat(simd, 1.0))
                 }
                 Objective::Logistic => {
-                    let (yes, no) =
-                        quick_exp_ratio((sums[0] + at.intercept).narrow(sums[1] + at.intercept));
-                    // 1 − p would lose its digits where p is near 1, so q has its own quotient.
-                    let (share, labels) = ((yes + no).recip(), labels[0].narrow(labels[1]));
-                    let (p, q) = (yes * share, no * share);
-                    ((p * (-labels + 1.0) - q * labels) * per_unit as f32, p * q)
+                    let margins = (sums[0] + at.intercept).narrow(sums[1] + at.intercept);
+                    let (gradient, hessian, _) =
+                        loss::logistic(margins, labels[0].narrow(labels[1]));
+                    (gradient * per_unit as f32, hessian)
                 }
                 Objective::SoftProb | Objective::SoftMax => {
                     let p = relative_odds(sums, at.intercept, load(simd, &at.normalisers[start..]));
@@ -232,8 +222,7 @@ fn relative_odds<S: Simd>(
     reference: [f64x8<S>; 2],
 ) -> f32x16<S> {
     let (low, high) = (sums[0] + intercept - reference[0], sums[1] + intercept - reference[1]);
-    let (numerator, denominator) = quick_exp_ratio(low.narrow(high));
-    numerator / denominator
+    quick_exp(low.narrow(high))
 }
 
 #[inline(always)]

@@ -1,0 +1,312 @@
+"""A fitted EBM: its attributes, its explanations and the ways to edit it."""
+
+import copy
+import functools
+from collections.abc import Iterable
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+
+from . import _core, _labels, _vectors, _wishes
+from ._cells import Cells
+from ._estimator import Estimator
+from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
+from ._vectors import Floats
+from .errors import ParameterError
+
+_TABLES = ("term_scores_", "bin_weights_", "standard_deviations_", "intercept_")
+
+
+class _Layout:
+    """What users may read but not change, converted on first use."""
+
+    def __init__(self, model: _core.Ebm) -> None:
+        self.model = model
+
+    @functools.cached_property
+    def features(self) -> list[tuple[str, tuple[float, float] | None, list[Any]]]:
+        features = [self.model.bins(at) for at in range(self.model.features)]
+        for cuts in (level for *_, levels in features for level in levels):
+            if not isinstance(cuts, dict):
+                cuts.flags.writeable = False
+        return features
+
+    @functools.cached_property
+    def terms(self) -> list[tuple[list[int], str]]:
+        return [self.model.term(at) for at in range(self.model.terms)]
+
+
+class AdditiveModel(Estimator):
+    """The tables named in `_TABLES` belong to Python, and the core borrows them for each call."""
+
+    term_scores_: list[Floats]
+    bin_weights_: list[Any]
+    standard_deviations_: list[Any]
+    intercept_: Any
+
+    _parses_text: ClassVar[bool] = True
+
+    def _hold(self, model: _core.Ebm) -> Self:
+        tables = [model.tables(term) for term in range(model.terms)]
+        self._layout = _Layout(model)
+        self.term_scores_ = [scores for scores, _, _ in tables]
+        self.bin_weights_ = [weights for _, weights, _ in tables]
+        self.standard_deviations_ = [deviations for _, _, deviations in tables]
+        has_classes = model.link in ("logit", "mlogit")
+        self.intercept_ = np.array(model.intercepts) if has_classes else model.intercepts[0]
+        self.n_features_in_ = model.features
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_layout" in self.__dict__
+
+    @property
+    def _fitted(self) -> _Layout:
+        try:
+            return self._layout
+        except AttributeError:
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted yet; call fit"
+            ) from None
+
+    @property
+    def _compiled(self) -> _core.Ebm:
+        return self._fitted.model
+
+    @property
+    def _scored(self) -> "_core.Scored":
+        return self._fitted.model, self.term_scores_, self.intercept_
+
+    @property
+    def _has_classes(self) -> bool:
+        return self._compiled.outputs > 1
+
+    def _current(self) -> _core.Ebm:
+        """The model with whatever the user has written to its tables."""
+        return self._compiled.with_tables(
+            self.term_scores_, self.intercept_, self.bin_weights_, self.standard_deviations_
+        )
+
+    @property
+    def feature_names_in_(self) -> list[str]:
+        return self._compiled.labels
+
+    @property
+    def feature_types_in_(self) -> list[str]:
+        """ "continuous", "nominal" or "ordinal" for each feature."""
+        return [kind for kind, _, _ in self._fitted.features]
+
+    @property
+    def feature_bounds_(self) -> Floats:
+        """Each continuous feature's lowest and highest value in training; NaN for the others."""
+        return np.array([bounds or (np.nan, np.nan) for _, bounds, _ in self._fitted.features])
+
+    @property
+    def bins_(self) -> list[list[Any]]:
+        """For each feature, its cuts or its categories' bins: for main terms, then for pairs."""
+        return [levels for _, _, levels in self._fitted.features]
+
+    @property
+    def term_features_(self) -> list[tuple[int, ...]]:
+        return [tuple(features) for features, _ in self._fitted.terms]
+
+    @property
+    def term_names_(self) -> list[str]:
+        return [name for _, name in self._fitted.terms]
+
+    @property
+    def link_(self) -> str:
+        return self._compiled.link
+
+    @property
+    def bag_weights_(self) -> Floats:
+        """The weight of each outer bag's training rows."""
+        return np.array([weight for weight, _, _ in self._compiled.bags])
+
+    @property
+    def bagged_intercept_(self) -> Floats:
+        spreads = np.array([spread for _, spread, _ in self._compiled.bags]).reshape(
+            -1, self._compiled.outputs
+        )
+        intercepts: Floats = self.intercept_ + (spreads if self._has_classes else spreads[:, 0])
+        return intercepts
+
+    @property
+    def bagged_scores_(self) -> list[Floats]:
+        """Copies of each term's table in each bag. They move with `term_scores_`."""
+        model = self._compiled
+        return [
+            scores + np.reshape(model.spreads(at), (-1, *np.shape(scores)))
+            for at, scores in enumerate(self.term_scores_)
+        ]
+
+    @property
+    def best_iteration_(self) -> NDArray[np.int64]:
+        """The steps that each bag ran, as (stages, bags): main terms, then any pairs."""
+        steps = [steps for _, _, steps in self._compiled.bags]
+        stages = max(map(len, steps), default=0)
+        return np.array([own + [0] * (stages - len(own)) for own in steps], np.int64).T
+
+    def term_importances(self, importance_type: str = "avg_weight") -> Floats:
+        """Each term's mean absolute score over the training rows, or with "min_max" its range."""
+        return np.array(self._current().importances(importance_type))
+
+    def eval_terms(self, X: Any) -> Floats:
+        """What each term adds to each row's margin: (rows, terms[, classes])."""
+        data, model = self._as_dataset(X, None), self._compiled
+        shape = (data.num_row(), model.terms, *([model.outputs] if self._has_classes else []))
+        return self._request(data, 0, None).eval_terms().reshape(shape)
+
+    def predict_with_uncertainty(
+        self, X: Any, init_score: Any = None, *, base_margin: Any = None
+    ) -> Floats:
+        """Each row's margin and its standard deviation over the bags: (rows[, classes], 2)."""
+        pairs = self._request(X, offset(init_score, base_margin), None).uncertainty()
+        return pairs.reshape(-1, *([self._compiled.outputs] if self._has_classes else []), 2)
+
+    def explain_global(self, name: str | None = None) -> GlobalExplanation:
+        """Every term's shape, uncertainty and importance, as they are now."""
+        model, bins, bounds = self._current(), self.bins_, self.feature_bounds_
+        tables = [model.tables(term) for term in range(model.terms)]
+        return GlobalExplanation(
+            **self._terms(name),
+            importances=np.array(model.importances("avg_weight")),
+            scores=[scores for scores, _, _ in tables],
+            weights=[np.asarray(weights) for _, weights, _ in tables],
+            deviations=[deviations for _, _, deviations in tables],
+            axes=[
+                [axis_names(bins[at][: len(term)][-1], bounds[at]) for at in term]
+                for term in self.term_features_
+            ],
+        )
+
+    def explain_local(
+        self,
+        X: Any,
+        y: Any = None,
+        name: str | None = None,
+        init_score: Any = None,
+        *,
+        base_margin: Any = None,
+    ) -> LocalExplanation:
+        """Each term's score for each row. `y`, which may name a column, is shown beside them."""
+        given, model = offset(init_score, base_margin), self._compiled
+        data = self._as_dataset(X, given, y if isinstance(y, str) else None)
+        features, rows = data._features, data.num_row()
+        predictions, offsets = (
+            self._predict(data, "prediction", given, None),
+            self._offsets(data, given),
+        )
+        if y is not None:
+            y = _vectors.one_per_row(
+                _vectors.as_array(_vectors.resolve(features.frame, y, "y"), "y"), rows, "y"
+            )
+        if hasattr(self, "classes_"):
+            predictions = self._per_class(predictions)
+            y = None if y is None else _labels.encode(y, self.classes_)
+        bases = np.zeros((rows, model.outputs) if self._has_classes else rows)
+        bases.reshape(-1)[:] = 0 if offsets is None else offsets
+        return LocalExplanation(
+            **self._terms(name),
+            scores=self.eval_terms(data),
+            base_values=bases + self.intercept_,
+            predictions=predictions,
+            actual=y,
+            _cells=Cells(*features.frame.snapshot(features.locate(model.feature_names))),
+        )
+
+    def _terms(self, name: str | None) -> dict[str, Any]:
+        types, terms = self.feature_types_in_, self.term_features_
+        return {
+            "name": name or type(self).__name__,
+            "feature_names": self.term_names_,
+            "feature_types": [
+                types[term[0]] if len(term) == 1 else "interaction" for term in terms
+            ],
+            "term_features": terms,
+            "classes": self.classes_.tolist() if hasattr(self, "classes_") else None,
+        }
+
+    def copy(self) -> Self:
+        """A model that can be edited without changing this one."""
+        twin = object.__new__(type(self))
+        kept = {name: value for name, value in vars(self).items() if name in _TABLES}
+        twin.__dict__.update(vars(self) | copy.deepcopy(kept))
+        return twin
+
+    def scale(self, term: int | str, factor: float) -> Self:
+        """Multiplies a term, and its deviations, by `factor`."""
+        return self._hold(self._current().scaled(self._position(term), factor))
+
+    def remove_terms(self, terms: int | str | Iterable[int | str | bool]) -> Self:
+        """Drops terms, given by name, by position or as a mask. It still takes the same columns."""
+        given: Any = terms
+        listed = list(given) if _wishes.is_list(given) else [given]
+        if listed and all(isinstance(term, bool | np.bool_) for term in listed):
+            if len(listed) != self._compiled.terms:
+                raise ParameterError(
+                    f"the mask has {len(listed)} values for {self._compiled.terms} terms"
+                )
+            listed = np.flatnonzero(listed).tolist()
+        return self._hold(self._current().without([self._position(term) for term in listed]))
+
+    def monotonize(self, term: int | str, increasing: bool | Literal["auto"] = "auto") -> Self:
+        """Replaces a feature's shape with the closest monotone one, which has the same mean.
+
+        Its pairs stay as they are; `monotone_constraints` covers those too.
+        """
+        if increasing not in (True, False, "auto"):
+            raise ParameterError(f"increasing must be True, False or 'auto', not {increasing!r}")
+        direction = None if increasing == "auto" else bool(increasing)
+        return self._hold(self._current().monotonized(self._position(term), direction))
+
+    def set_range(
+        self, term: int | str, start: float | None, end: float | None, score: float
+    ) -> Self:
+        """Gives a continuous feature's shape this score for values from `start` up to `end`.
+
+        None leaves that side open, and an end that is not yet a cut becomes one. The term is then
+        centred again: all its scores shift, and the intercept makes up for it.
+        """
+        start, end = -np.inf if start is None else start, np.inf if end is None else end
+        return self._hold(self._current().with_range(self._position(term), start, end, score))
+
+    def purify(self) -> Self:
+        """Moves what one feature alone explains out of each pair and into that feature's term.
+
+        Every row and column of a pair then has a weighted mean of zero. Predictions do not change.
+        """
+        return self._hold(self._current().purified())
+
+    def _position(self, term: Any) -> int:
+        model = self._compiled
+        if isinstance(term, str):
+            return model.find_term(term)
+        if not isinstance(term, int | np.integer) or not -model.terms <= term < model.terms:
+            raise ParameterError(
+                f"{term!r} is not the name or position of one of {model.terms} terms"
+            )
+        return int(term) % model.terms
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not self.__sklearn_is_fitted__():
+            return state
+        held = (*_TABLES, "_layout", "n_features_in_")
+        return {name: value for name, value in state.items() if name not in held} | {
+            "model": self._current().to_json()
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "model"})
+        if "model" in state:
+            self._hold(_core.Ebm(state["model"]))
+
+
+def offset(init_score: Any, base_margin: Any) -> Any:
+    """InterpretML and the trees have different names for it."""
+    if init_score is not None and base_margin is not None:
+        raise ParameterError("init_score and base_margin are the same thing; give one of them")
+    return base_margin if init_score is None else init_score

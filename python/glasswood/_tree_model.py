@@ -1,0 +1,72 @@
+"""What every model of boosted trees can do, whether it is a `Booster` or an estimator."""
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._model import Model, Rounds, squeezed
+from ._vectors import Floats
+from .errors import ParameterError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class TreeModel(Model):
+    @property
+    def _forest(self) -> _core.Forest:
+        raise NotImplementedError
+
+    @property
+    def _compiled(self) -> _core.Forest:
+        return self._forest
+
+    @property
+    def _scored(self) -> _core.Forest:
+        return self._forest
+
+    @property
+    def _has_classes(self) -> bool:
+        return self._forest.objective.startswith("multi")
+
+    def trees_to_polars(self) -> "pl.DataFrame":
+        """A row for each node. Values at or above `threshold`, or in `categories`, go right."""
+        import polars as pl
+
+        no_split = (None, None, None, (None, None, None), None)
+        rows = []
+        for *place, split, cover, value in self._forest.nodes():
+            feature, threshold, categories, children, gain = split or no_split
+            rows.append((*place, feature, threshold, categories, *children, gain, cover, value))
+        schema: dict[str, Any] = dict.fromkeys(["tree", "output", "node", "depth"], pl.UInt32)
+        schema |= {"feature": pl.String, "threshold": pl.Float64, "categories": pl.List(pl.String)}
+        schema |= dict.fromkeys(["left", "right", "missing"], pl.UInt32)
+        schema |= dict.fromkeys(["gain", "cover", "value"], pl.Float64)
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    def get_dump(self, *, with_stats: bool = False) -> list[str]:
+        """Each tree as text, in XGBoost's layout. `with_stats` adds gains and covers."""
+        return self._forest.dump(with_stats)
+
+    def _stages(self, X: Any, output: str, base_margin: Any) -> Iterator[Floats]:
+        request = self._request(X, base_margin, None)
+        while (values := request.next_stage(output)) is not None:
+            yield squeezed(values)
+
+    def _leaves(self, X: Any, rounds: Rounds) -> NDArray[np.int32]:
+        return self._request(X, 0, rounds).leaves().view(np.int32)
+
+    def _checked(self, rounds: Rounds) -> Rounds:
+        if rounds is None:
+            return None
+        try:
+            start, end = map(operator.index, rounds)
+        except (TypeError, ValueError):
+            start = end = -1
+        if not (0 <= start < 2**63 and 0 <= end < 2**63):
+            raise ParameterError(f"iteration_range must be (start, end), not {rounds!r}")
+        return start, end or self._forest.rounds

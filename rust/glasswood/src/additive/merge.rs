@@ -1,0 +1,174 @@
+//! Several models as one, whose bags are all of theirs.
+
+use std::collections::BTreeMap;
+
+use super::{Binning, Ebm, EbmFeature, Structure, Term};
+use crate::data::{Category, FeatureKind};
+use crate::error::{Error, Result, ensure};
+
+impl Ebm {
+    /// The model whose margin is the mean of the models' margins, weighted by their bags' training
+    /// rows. It has all their cuts, categories and terms. They need the same features, link and
+    /// outputs. The attributes are the first one's.
+    pub fn merge(models: &[&Ebm]) -> Result<Ebm> {
+        let first = models
+            .first()
+            .ok_or_else(|| Error::Parameter("there are no models to merge".to_owned()))?;
+        models.iter().try_for_each(|model| first.check_mergeable(model))?;
+        let mut structure = Structure { terms: Vec::new(), ..Structure::clone(&first.structure) };
+        structure.bags = models.iter().flat_map(|model| model.bags()).cloned().collect();
+        for feature in 0..structure.features.len() {
+            structure.schema.kinds[feature] = common_kind(models, feature)?;
+            structure.features[feature] =
+                common_bins(models, feature, &structure.schema.kinds[feature])?;
+        }
+        let models: Vec<Ebm> = models.iter().map(|model| model.rebinned(&structure)).collect();
+        let mut merged = Ebm {
+            structure: structure.into(),
+            intercepts: vec![0.0; first.outputs()],
+            scores: Vec::new(),
+        };
+        merged.add_to_intercepts(
+            models
+                .iter()
+                .flat_map(|model| vec![model.intercepts.clone(); model.bags().len()])
+                .collect(),
+        );
+
+        // For each set of features, the model and the position of each term that has it.
+        let mut sources = BTreeMap::<&[usize], Vec<(usize, usize)>>::new();
+        for (owner, model) in models.iter().enumerate() {
+            for (at, term) in model.terms().enumerate() {
+                sources.entry(&term.features).or_default().push((owner, at));
+            }
+        }
+        for (features, sources) in sources {
+            merged.push_merged(features, &models, &sources);
+        }
+        merged.sort_terms();
+        merged.drop_spare_levels();
+        Ok(merged)
+    }
+
+    fn check_mergeable(&self, other: &Ebm) -> Result<()> {
+        let (ours, theirs) = (&self.structure, &other.structure);
+        let names = |model: &Ebm| {
+            Vec::from_iter((0..model.features().len()).map(|at| model.schema().name(at)))
+        };
+        for (is_same, what) in [
+            (names(self) == names(other), "features, in the same order"),
+            (ours.link == theirs.link && self.outputs() == other.outputs(), "link and outputs"),
+            (ours.needs_base_margin == theirs.needs_base_margin, "use of an offset"),
+            (ours.schema.missing == theirs.schema.missing, "marker of missing values"),
+        ] {
+            ensure!(is_same, Parameter, "models to merge must have the same {what}");
+        }
+        other.check_bags()?;
+        (0..other.scores.len()).try_for_each(|term| other.weights(term).map(drop))
+    }
+
+    /// The same terms on the finer bins of `common`. Its own structure no longer describes them.
+    fn rebinned(&self, common: &Structure) -> Ebm {
+        let mut model = self.clone();
+        for (at, term) in self.terms().enumerate() {
+            let mut shape = self.shape(at);
+            for (axis, &feature) in term.features.iter().enumerate() {
+                let finer = common.features[feature].bins_for(shape.len());
+                let sources =
+                    match self.bins_over(feature, shape.len(), &common.schema.kinds[feature]) {
+                        Some(own) => finer.within(&own),
+                        None => vec![0; finer.count()],
+                    };
+                model.gather(at, &shape, axis, &sources);
+                shape[axis] = sources.len();
+            }
+        }
+        model
+    }
+
+    /// A feature's bins over the categories of `kind`, or `None` if training saw no value of it.
+    fn bins_over(&self, feature: usize, order: usize, kind: &FeatureKind) -> Option<Binning> {
+        let (own, bins) = (&self.schema().kinds[feature], self.features()[feature].bins_for(order));
+        match (own.categories(), kind.categories()) {
+            (Some(own), Some(all)) => Some(
+                bins.widened(&Vec::from_iter(all.iter().map(|one| own.binary_search(one).ok()))),
+            ),
+            _ => (*own != FeatureKind::Empty).then(|| bins.clone()),
+        }
+    }
+
+    /// Adds a term that is zero in the bags of the models that lack it.
+    fn push_merged(&mut self, features: &[usize], models: &[Ebm], sources: &[(usize, usize)]) {
+        let size = models[sources[0].0].scores[sources[0].1].len();
+        let (mut spreads, mut weights) = (Vec::new(), vec![0.0; size / self.outputs()]);
+        for (owner, model) in models.iter().enumerate() {
+            let mut tables = vec![vec![0.0; size]; model.bags().len()];
+            for &(_, at) in sources.iter().filter(|source| source.0 == owner) {
+                let term = &model.structure.terms[at];
+                weights = sum(&weights, &term.weights);
+                for (table, spread) in tables.iter_mut().zip(&term.spreads) {
+                    *table = sum(table, &sum(&model.scores[at], spread));
+                }
+            }
+            spreads.extend(tables);
+        }
+        let scores = self.subtract_mean(&mut spreads);
+        self.push_centred(
+            Term { features: features.to_vec(), weights, deviations: Vec::new(), spreads },
+            scores,
+        );
+    }
+}
+
+fn sum(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a + b).collect()
+}
+
+fn common_kind(models: &[&Ebm], feature: usize) -> Result<FeatureKind> {
+    let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
+    let mut common = FeatureKind::Empty;
+    for kind in models.iter().map(|model| &model.schema().kinds[feature]) {
+        match (&mut common, kind) {
+            (_, FeatureKind::Empty) => {}
+            (FeatureKind::Empty, _) => common = kind.clone(),
+            (FeatureKind::Categorical(all), FeatureKind::Categorical(more))
+            | (FeatureKind::Coded(all), FeatureKind::Coded(more))
+                if is_text(all) == is_text(more) =>
+            {
+                all.extend_from_slice(more);
+                all.sort_unstable();
+                all.dedup();
+            }
+            _ => {
+                let column = models[0].schema().label(feature);
+                ensure!(
+                    common == *kind,
+                    Parameter,
+                    "{column} differs in type between the models to merge"
+                );
+            }
+        }
+    }
+    Ok(common)
+}
+
+fn common_bins(models: &[&Ebm], feature: usize, kind: &FeatureKind) -> Result<EbmFeature> {
+    let all = || models.iter().map(|model| &model.features()[feature]);
+    let is_ordinal =
+        all().all(|own| own.is_ordinal && own.levels[0] == models[0].features()[feature].levels[0]);
+    let level = |order: usize| {
+        Binning::union(
+            &Vec::from_iter(
+                models.iter().filter_map(|model| model.bins_over(feature, order, kind)),
+            ),
+            is_ordinal,
+        )
+    };
+    Ok(EbmFeature {
+        levels: (1..=all().map(|own| own.levels.len()).max().unwrap_or(1))
+            .map(level)
+            .collect::<Result<_>>()?,
+        is_ordinal,
+        bounds: all().filter_map(|own| own.bounds).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]),
+    })
+}

@@ -1,0 +1,117 @@
+//! An EBM's part of the model file.
+
+use serde::{Deserialize, Serialize};
+
+use super::extended::{Extended, Numbers};
+use crate::additive::{Bag, Binning, Ebm, EbmFeature, Link, Structure, Term};
+use crate::data::Schema;
+use crate::error::{Error, Result};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedEbm<'a> {
+    objective: String,
+    link: Link,
+    needs_base_margin: bool,
+    intercepts: Numbers<'a>,
+    features: Vec<SavedFeature<'a>>,
+    bags: Vec<Bag>,
+    terms: Vec<SavedTerm<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedFeature<'a> {
+    levels: Vec<SavedBins<'a>>,
+    is_ordinal: bool,
+    bounds: Option<[Extended; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SavedBins<'a> {
+    Cuts(Numbers<'a>),
+    Categories(Vec<u32>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedTerm<'a> {
+    features: Vec<usize>,
+    scores: Numbers<'a>,
+    weights: Numbers<'a>,
+    deviations: Numbers<'a>,
+    spreads: Vec<Numbers<'a>>,
+}
+
+impl<'a> SavedEbm<'a> {
+    pub fn new(model: &'a Ebm<impl AsRef<[f64]>>) -> Self {
+        let bins = |bins: &'a Binning| match bins.categories() {
+            Some(all) => SavedBins::Categories(all.to_vec()),
+            None => SavedBins::Cuts(Numbers::of(bins.cuts().unwrap_or_default())),
+        };
+        let feature = |feature: &'a EbmFeature| SavedFeature {
+            levels: feature.levels.iter().map(bins).collect(),
+            is_ordinal: feature.is_ordinal,
+            bounds: feature.bounds.map(|bounds| bounds.map(Extended)),
+        };
+        let term = |(at, term): (usize, &'a Term)| SavedTerm {
+            features: term.features.clone(),
+            scores: Numbers::of(model.scores(at)),
+            weights: Numbers::of(&term.weights),
+            deviations: Numbers::of(&term.deviations),
+            spreads: term.spreads.iter().map(|spread| Numbers::of(spread)).collect(),
+        };
+        SavedEbm {
+            objective: model.objective().to_owned(),
+            link: model.link(),
+            needs_base_margin: model.structure.needs_base_margin,
+            intercepts: Numbers::of(model.intercepts()),
+            features: model.features().iter().map(feature).collect(),
+            bags: model.bags().to_vec(),
+            terms: model.terms().enumerate().map(term).collect(),
+        }
+    }
+
+    pub fn restore(self, schema: Schema) -> Result<Ebm> {
+        let bins = |bins| match bins {
+            SavedBins::Cuts(cuts) => Binning::from_cuts(cuts.into_vec()),
+            SavedBins::Categories(all) => Ok(Binning::from_categories(all)),
+        };
+        let feature = |SavedFeature { levels, is_ordinal, bounds }| {
+            let levels = levels.into_iter().map(bins).collect::<Result<_>>()?;
+            Ok(EbmFeature {
+                levels,
+                is_ordinal,
+                bounds: bounds.map(|bounds| bounds.map(|bound| bound.0)),
+            })
+        };
+        let features =
+            self.features.into_iter().map(feature).collect::<Result<_>>().map_err(damaged)?;
+        let term = |SavedTerm { features, scores, weights, deviations, spreads }| {
+            let spreads = spreads.into_iter().map(Numbers::into_vec).collect();
+            (
+                Term {
+                    features,
+                    weights: weights.into_vec(),
+                    deviations: deviations.into_vec(),
+                    spreads,
+                }
+                .into(),
+                scores.into_vec(),
+            )
+        };
+        let (terms, scores) = self.terms.into_iter().map(term).unzip();
+        let structure = Structure {
+            needs_base_margin: self.needs_base_margin,
+            terms,
+            bags: self.bags,
+            ..Structure::new(schema, features, self.objective, self.link)
+        };
+        let model =
+            Ebm { structure: structure.into(), intercepts: self.intercepts.into_vec(), scores };
+        model.validate().map_err(damaged)?;
+        Ok(model)
+    }
+}
+
+pub(super) fn damaged(error: Error) -> Error {
+    Error::ModelFile(error.to_string())
+}

@@ -1,0 +1,70 @@
+//! Numbers that may be infinite or NaN, which JSON can only say with a string.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+use serde::de::{Error, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Extended(pub f64);
+
+/// A list of them, borrowed for writing.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Numbers<'a>(Cow<'a, [Extended]>);
+
+impl<'a> Numbers<'a> {
+    pub fn of(values: &'a [f64]) -> Self {
+        Numbers(Cow::Borrowed(bytemuck::cast_slice(values)))
+    }
+
+    pub fn into_vec(self) -> Vec<f64> {
+        bytemuck::cast_vec(self.0.into_owned())
+    }
+}
+
+impl Serialize for Extended {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            f64::INFINITY => serializer.serialize_str("inf"),
+            f64::NEG_INFINITY => serializer.serialize_str("-inf"),
+            value if value.is_nan() => serializer.serialize_str("nan"),
+            value => serializer.serialize_f64(value),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Extended {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader).map(Extended)
+    }
+}
+
+struct Reader;
+
+impl Visitor<'_> for Reader {
+    type Value = f64;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a number")
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<f64, E> {
+        Ok(value)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<f64, E> {
+        Ok(value as f64)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<f64, E> {
+        Ok(value as f64)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
+        let value = text.parse().ok().filter(|value: &f64| !value.is_finite());
+        value.ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}

@@ -1,0 +1,132 @@
+//! A forest's part of the model file.
+
+use serde::{Deserialize, Serialize};
+
+use super::extended::Extended;
+use super::foreign::check_trees;
+use crate::callback::BestRound;
+use crate::data::Schema;
+use crate::error::{Error, Result, ensure};
+use crate::forest::Forest;
+use crate::transform::Transform;
+use crate::tree::{Node, Rule, Split, Tree};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedForest {
+    objective: String,
+    transform: Transform,
+    parallel_trees: usize,
+    intercepts: Vec<f64>,
+    needs_base_margin: bool,
+    best_round: Option<BestRound>,
+    trees: Vec<SavedTree>,
+}
+
+/// The first four lists have an entry for each node, the others for each split, in node order.
+#[derive(Default, Serialize, Deserialize)]
+struct SavedTree {
+    value: Vec<f64>,
+    cover: Vec<f64>,
+    /// 0 for a leaf.
+    left: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    number: Vec<u32>,
+    feature: Vec<usize>,
+    rule: Vec<SavedRule>,
+    missing_goes_left: Vec<bool>,
+    gain: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a rule must be a threshold or a list of categories")]
+enum SavedRule {
+    Threshold(Extended),
+    Categories(Vec<u32>),
+}
+
+impl SavedForest {
+    pub fn new(model: &Forest) -> Self {
+        SavedForest {
+            objective: model.objective.clone(),
+            transform: model.transform,
+            parallel_trees: model.parallel_trees,
+            intercepts: model.intercepts.clone(),
+            needs_base_margin: model.needs_base_margin,
+            best_round: model.best_round,
+            trees: model.trees().map(SavedTree::from).collect(),
+        }
+    }
+
+    pub fn restore(self, schema: Schema) -> Result<Forest> {
+        let restore = |(at, tree): (usize, SavedTree)| {
+            tree.restore()
+                .ok_or_else(|| Error::ModelFile(format!("tree {at}: its lists differ in length")))
+        };
+        let trees = self.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?;
+        let trees = check_trees(trees, &schema)?;
+
+        let (count, per_round) =
+            (trees.len(), self.intercepts.len().saturating_mul(self.parallel_trees));
+        ensure!(
+            per_round > 0 && count % per_round == 0 && self.parallel_trees <= count.max(1 << 16),
+            ModelFile,
+            "{count} trees are not whole rounds for {} intercepts",
+            self.intercepts.len()
+        );
+        let is_in_range = self.best_round.is_none_or(|best| best.iteration < count / per_round);
+        ensure!(is_in_range, ModelFile, "its best round is past its last");
+        let mut model = Forest::new(schema, self.objective, self.transform, self.intercepts);
+        trees.into_iter().for_each(|tree| model.push(tree));
+        (model.parallel_trees, model.needs_base_margin) =
+            (self.parallel_trees, self.needs_base_margin);
+        model.best_round = self.best_round;
+        Ok(model)
+    }
+}
+
+impl From<&Tree> for SavedTree {
+    fn from(tree: &Tree) -> Self {
+        let mut saved = SavedTree { number: tree.numbers.clone(), ..SavedTree::default() };
+        for Node { value, cover, split } in &tree.nodes {
+            saved.value.push(*value);
+            saved.cover.push(*cover);
+            saved.left.push(split.as_ref().map_or(0, |split| split.left));
+            let Some(split) = split else { continue };
+            saved.feature.push(split.feature);
+            saved.rule.push(match &split.rule {
+                Rule::Threshold(threshold) => SavedRule::Threshold(Extended(*threshold)),
+                Rule::Categories(set) => SavedRule::Categories(set.to_vec()),
+            });
+            saved.missing_goes_left.push(split.missing_goes_left);
+            saved.gain.push(split.gain);
+        }
+        saved
+    }
+}
+
+impl SavedTree {
+    fn restore(self) -> Option<(Vec<Node>, Vec<u32>)> {
+        let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
+        if [self.value.len(), self.cover.len()] != [count; 2]
+            || [self.feature.len(), self.rule.len(), self.missing_goes_left.len(), self.gain.len()]
+                != [splits; 4]
+        {
+            return None;
+        }
+        let mut rules = self.rule.into_iter().enumerate();
+        let node = |(at, left): (usize, usize)| {
+            let split = (left > 0).then(|| rules.next()).flatten().map(|(number, rule)| Split {
+                feature: self.feature[number],
+                rule: match rule {
+                    SavedRule::Threshold(threshold) => Rule::Threshold(threshold.0),
+                    SavedRule::Categories(set) => Rule::Categories(set.into_iter().collect()),
+                },
+                missing_goes_left: self.missing_goes_left[number],
+                left,
+                gain: self.gain[number],
+            });
+            Node { value: self.value[at], cover: self.cover[at], split }
+        };
+        Some((self.left.into_iter().enumerate().map(node).collect(), self.number))
+    }
+}
