@@ -58,9 +58,7 @@ def geometric_mean(values):
 
 def fit(*names):
     """Each fits once: InterpretML's times are too long to repeat, and to need it."""
-    print(
-        "| Data | Rows x features | InterpretML | Glasswood | Times as fast | Loss over InterpretML's |"
-    )
+    print("| Data | Rows x features | InterpretML | Glasswood | Times as fast | Ratio of losses |")
     print("| --- " * 6 + "|")
     speeds, losses = [], []
     for name, work in available({name: GLASS_BOX[name] for name in names or GLASS_BOX}):
@@ -107,7 +105,7 @@ def fastest(calls):
 
 
 def score():
-    """Models with the default terms and bins. Their scores, which a short fit leaves rough, cost no time."""
+    """Short fits give the default terms and bins, which are all that the time depends on."""
     print(
         "| Data | Input | Rows | InterpretML | Glasswood | Times as fast |\n" + "| --- " * 6 + "|"
     )

@@ -88,7 +88,9 @@ def test_damage_is_named(tmp_path, path, value, message):
 
 
 def test_a_loaded_model_refits_with_constraints_by_position(homes, tmp_path):
-    model = gw.ExplainableBoostingRegressor(monotone_constraints={1: -1}, **QUICK).fit(*homes)
+    model = gw.ExplainableBoostingRegressor(monotone_constraints={1: -1}, exclude={0}, **QUICK).fit(
+        *homes
+    )
     refitted = reopened(model, tmp_path / "model.json").fit(*homes)
     assert np.array_equal(refitted.predict(homes[0]), model.predict(homes[0]))
 
@@ -152,6 +154,15 @@ def test_interpret_s_models_score_the_same(homes, frames, tmp_path, objective):
         why = ours.explain(new, background=background, interactions=True)
         assert why.interactions.sum((1, 2)) + why.base_values == pytest.approx(margins)
     assert ours.purify().predict(new, output_margin=True) == pytest.approx(margins)
+
+
+def test_categories_that_interpret_spells_its_own_way(rng, tmp_path):
+    codes = rng.integers(0, 3, 300)
+    X = pd.DataFrame(
+        {"flag": pd.Categorical(codes > 0), "mixed": np.array([1, "a", 2.0], object)[codes]}
+    )
+    theirs = glassbox.ExplainableBoostingRegressor(interactions=0, **QUICK).fit(X, codes)
+    assert np.array_equal(imported(theirs, tmp_path).eval_terms(X), theirs.eval_terms(X))
 
 
 def test_a_minimal_file_scores_and_says_what_it_lacks(matrix, tmp_path):

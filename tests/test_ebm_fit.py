@@ -183,6 +183,33 @@ def test_a_column_s_own_type_decides_otherwise():
     )
 
 
+def test_text_that_is_no_number_has_its_own_score_in_a_continuous_feature(rng):
+    x = rng.integers(0, 5, 600)
+    X, y = [["?" if value == 2 else value, 0] for value in x.tolist()], np.where(x == 2, -9, x)
+    model = Regressor(feature_types=["continuous", None]).fit(X, y)
+    assert model.predict([["n/a", 0], [4, 0]]) == pytest.approx([-9, 4], abs=0.01)
+
+
+def test_names_for_a_frame_s_columns_and_labelled_constraints(homes):
+    X, y = homes
+    constraints = pd.Series({"c": 0, "b": 0, "a": -1})
+    model = Regressor(list("abc"), monotone_constraints=constraints).fit(
+        X, y, eval_set=[(X[:, ::-1], y)]
+    )
+    assert model.term_names_[:3] == list("abc") and np.all(
+        np.diff(model.term_scores_[0][1:-1]) <= 0
+    )
+    assert np.array_equal(model.predict(X[:, ::-1]), model.predict(X.to_numpy()))
+    assert model.explain(X[:, ::-1]).data[0].tolist() == list(X.row(0))
+
+
+def test_a_sentinel_label_does_not_spoil_a_robust_fit(homes):
+    X, y = homes
+    bags = np.where(np.arange(len(y))[:, None] % 7 == 3, -1, 1)
+    model = Regressor(objective="pseudo_huber", outer_bags=1).fit(X, np.r_[1e20, y[1:]], bags=bags)
+    assert np.median(np.abs(model.predict(X) - y)) < 0.3
+
+
 def test_a_pair_keeps_the_commonest_of_many_categories(rng):
     ids = np.concatenate([np.repeat([5, 70_001], 500), np.arange(70_000)])
     X = pl.DataFrame({"id": ids.astype(str), "x": rng.normal(size=len(ids))})

@@ -1,5 +1,6 @@
 """A fitted EBM: scoring, explanations and edits."""
 
+import datetime
 import itertools
 import math
 import re
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import glasswood as gw
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+from glasswood import _core
 from sklearn.isotonic import IsotonicRegression
 
 UNUSUAL = [
@@ -76,6 +79,24 @@ def test_every_form_of_input_scores_alike(model, homes):
         model.predict(X[:1].with_columns(town=1))
 
 
+def test_a_pandas_frame_scores_alike_by_its_blocks_and_by_its_columns(rng):
+    codes = rng.integers(0, 50, 400)
+    X = pd.DataFrame(
+        {kind: codes.astype(kind) for kind in ("f4", "f8", "i1", "u2", "i8", "bool", "str", "O")}
+    )
+    X = X.assign(
+        text=pd.Categorical(X["str"]),
+        whole=pd.Categorical(codes * 2**54),
+        nullable=X["i1"].astype("Int8"),
+    )
+    X.loc[::7, ["f8", "text", "whole", "str"]] = np.nan
+    for columns in (X.columns, X.columns.drop(["str", "nullable"])):
+        model = gw.ExplainableBoostingRegressor(max_rounds=9).fit(X[columns], np.sin(codes))
+        for part in (X[:1], X[1:2], X[3:9], X[::-2], X.iloc[:, ::-1]):
+            assert np.array_equal(model.predict(part), model.predict(gw.Dataset(part)))
+    assert _core.predict_directly(model._scored, X, "margin", 1) is not None
+
+
 def test_probabilities_and_labels_follow_the_margins(homes, rows):
     for classes in (2, 3):
         model = fit(homes, classes)
@@ -100,8 +121,15 @@ def test_writing_to_the_tables_changes_predictions(model, rows):
     model.term_scores_[4] = model.term_scores_[4].swapaxes(0, 1)
     with pytest.raises(gw.ParameterError, match=r"term_scores_\[4\] has shape"):
         model.predict(rows)
-    with pytest.raises(ValueError, match="read-only"):
-        model.bins_[0][0][0] = 1
+    for place in (
+        model.bins_,
+        model.bins_[0],
+        model.bins_[0][0],
+        model.bins_[2][0],
+        model.term_names_,
+    ):
+        with pytest.raises((TypeError, ValueError), match="read-only"):
+            place[0] = 1
 
 
 def test_terms_importances_and_uncertainty(model, homes, rows):
@@ -231,13 +259,32 @@ def test_monotonize_is_isotonic_regression(homes, term, given, rises):
 @pytest.mark.parametrize(("start", "end"), [(50.25, 90), (None, 40.5), (150, None)])
 def test_a_range_takes_exactly_the_given_score(homes, start, end):
     model = fit(homes)
-    areas = np.array([-np.inf, 40.4, 40.5, 50.2, 50.25, 89.9, 90, 149.9, 150, np.inf])
+    areas = np.array([np.nan, -np.inf, 40.4, 40.5, 50.2, 50.25, 89.9, 90, 149.9, 150, np.inf])
     rows = [[area, 5, "Bath"] for area in areas]
     inside = (areas >= (start or -np.inf)) & (areas < end if end else True)
     expected = model.predict(rows) + inside * (9 - model.eval_terms(rows)[:, 0])
     assert model.set_range("area", start, end, 9).predict(rows) == pytest.approx(expected)
     assert model.bin_weights_[0].sum() == pytest.approx(1200)
     assert_consistent(model)
+
+
+def test_a_range_beyond_the_training_values_moves_nothing_else(homes):
+    model = fit(homes)
+    intercept, importances = model.intercept_, model.term_importances()
+    model.set_range("area", 500, None, 9)
+    assert (model.term_scores_[0][-2], model.intercept_) == pytest.approx((9, intercept))
+    assert model.term_importances() == pytest.approx(importances)
+
+
+@pytest.mark.parametrize(
+    "day",
+    [datetime.date(2020, 2, 1), datetime.datetime(2020, 2, 1), np.datetime64("2020-02-01", "ns")],
+)
+def test_cuts_and_ranges_may_be_times(day):
+    X = pl.select(day=pl.date_range(datetime.date(2020, 1, 1), datetime.date(2020, 3, 1)))
+    model = gw.ExplainableBoostingRegressor(feature_types=[[day]]).fit(X, np.zeros(len(X)))
+    assert model.bins_[0][0].tolist() == [1_580_515_200]
+    assert model.set_range("day", day, None, 9).predict(X) == pytest.approx([0] * 31 + [9] * 30)
 
 
 @pytest.mark.parametrize("dropped", [[], ["age", "town"]])
@@ -262,13 +309,28 @@ def test_a_merged_model_is_the_mean_of_its_parts(homes, classes):
     ]
     merged = gw.merge_ebms(parts)
     weights = [part.bag_weights_.sum() for part in parts]
-    assert margins(merged, X) == pytest.approx(
-        np.average([margins(part, X) for part in parts], 0, weights)
-    )
+    for rows in (X, UNUSUAL):
+        assert margins(merged, rows) == pytest.approx(
+            np.average([margins(part, rows) for part in parts], 0, weights)
+        )
     assert len(merged.bag_weights_) == 6 and len(merged.term_names_) == 6
     assert merged.bins_[2][0] == {"Avon": 1, "Bath": 2, "Cork": 3, "Derry": 4}
     assert merged.bin_weights_[0].sum() == pytest.approx(no_bath.sum() + 1700)
     assert_consistent(merged)
+
+
+def test_a_merge_keeps_an_order_and_refuses_to_explode(rng):
+    def ordinal(order):
+        return gw.ExplainableBoostingRegressor(feature_types=[order]).fit([["lo"], ["hi"]], [0, 1])
+
+    merged = gw.merge_ebms([ordinal(["lo", "hi"]), ordinal(["lo", "mid", "hi"])])
+    assert (merged.feature_types_in_, list(merged.bins_[0][0])) == (
+        ["ordinal"],
+        ["lo", "mid", "hi"],
+    )
+    parts = [fit((rng.normal(size=(80, 2)), np.ones(80)), max_rounds=0) for _ in range(24)]
+    with pytest.raises(gw.TooLargeError, match="with the same cuts"):
+        gw.merge_ebms(parts)
 
 
 @pytest.mark.parametrize(

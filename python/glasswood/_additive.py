@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,10 +12,15 @@ from sklearn.exceptions import NotFittedError
 
 from . import _core, _labels, _vectors, _wishes
 from ._cells import Cells
+from ._dataset import Dataset
 from ._estimator import Estimator
+from ._read_only import read_only
 from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
+from ._values import as_cuts
 from ._vectors import Floats
 from .errors import ParameterError
+
+RENAMES = "renamed_columns"
 
 _TABLES = ("term_scores_", "bin_weights_", "standard_deviations_", "intercept_")
 
@@ -27,11 +33,7 @@ class _Layout:
 
     @functools.cached_property
     def features(self) -> list[tuple[str, tuple[float, float] | None, list[Any]]]:
-        features = [self.model.bins(at) for at in range(self.model.features)]
-        for cuts in (level for *_, levels in features for level in levels):
-            if not isinstance(cuts, dict):
-                cuts.flags.writeable = False
-        return features
+        return read_only([self.model.bins(at) for at in range(self.model.features)])
 
     @functools.cached_property
     def terms(self) -> list[tuple[list[int], str]]:
@@ -83,6 +85,13 @@ class AdditiveModel(Estimator):
     def _has_classes(self) -> bool:
         return self._compiled.outputs > 1
 
+    def _as_dataset(self, X: Any, base_margin: Any, label: str | None = None) -> Dataset:
+        """A frame may have the columns that `feature_names` renamed in training."""
+        data = super()._as_dataset(X, base_margin, label)
+        if data is not X:
+            data._features.rename(json.loads(self._compiled.attributes.get(RENAMES, "{}")))
+        return data
+
     def _current(self) -> _core.Ebm:
         """The model with whatever the user has written to its tables."""
         return self._compiled.with_tables(
@@ -91,7 +100,7 @@ class AdditiveModel(Estimator):
 
     @property
     def feature_names_in_(self) -> list[str]:
-        return self._compiled.labels
+        return read_only(self._compiled.labels)
 
     @property
     def feature_types_in_(self) -> list[str]:
@@ -106,15 +115,15 @@ class AdditiveModel(Estimator):
     @property
     def bins_(self) -> list[list[Any]]:
         """For each feature, its cuts or its categories' bins: for main terms, then for pairs."""
-        return [levels for _, _, levels in self._fitted.features]
+        return read_only([levels for _, _, levels in self._fitted.features])
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:
-        return [tuple(features) for features, _ in self._fitted.terms]
+        return read_only([tuple(features) for features, _ in self._fitted.terms])
 
     @property
     def term_names_(self) -> list[str]:
-        return [name for _, name in self._fitted.terms]
+        return read_only([name for _, name in self._fitted.terms])
 
     @property
     def link_(self) -> str:
@@ -231,9 +240,13 @@ class AdditiveModel(Estimator):
 
     def copy(self) -> Self:
         """A model that can be edited without changing this one."""
-        twin = object.__new__(type(self))
-        kept = {name: value for name, value in vars(self).items() if name in _TABLES}
-        twin.__dict__.update(vars(self) | copy.deepcopy(kept))
+        return copy.deepcopy(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Shares the core's model, which never changes."""
+        twin, layout = object.__new__(type(self)), self.__dict__.get("_layout")
+        memo |= {id(self): twin, id(layout): layout}
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return twin
 
     def scale(self, term: int | str, factor: float) -> Self:
@@ -262,21 +275,28 @@ class AdditiveModel(Estimator):
         direction = None if increasing == "auto" else bool(increasing)
         return self._hold(self._current().monotonized(self._position(term), direction))
 
-    def set_range(
-        self, term: int | str, start: float | None, end: float | None, score: float
-    ) -> Self:
+    def set_range(self, term: int | str, start: Any, end: Any, score: float) -> Self:
         """Gives a continuous feature's shape this score for values from `start` up to `end`.
 
         None leaves that side open, and an end that is not yet a cut becomes one. The term is then
         centred again: all its scores shift, and the intercept makes up for it.
         """
-        start, end = -np.inf if start is None else start, np.inf if end is None else end
+        ends = [
+            as_cuts([-np.inf if start is None else start]),
+            as_cuts([np.inf if end is None else end]),
+        ]
+        if ends[0] is None or ends[1] is None:
+            raise ParameterError(
+                f"a range runs between numbers or times, not {start!r} and {end!r}"
+            )
+        (start,), (end,) = ends[0], ends[1]
         return self._hold(self._current().with_range(self._position(term), start, end, score))
 
     def purify(self) -> Self:
         """Moves what one feature alone explains out of each pair and into that feature's term.
 
-        Every row and column of a pair then has a weighted mean of zero. Predictions do not change.
+        Every row and column of a pair then has a weighted mean of zero. Predictions do not change,
+        so a monotone model stays so, though its single terms may not.
         """
         return self._hold(self._current().purified())
 

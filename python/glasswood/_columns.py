@@ -15,10 +15,10 @@ _NULL_TYPES = ("NoneType", "NAType", "NaTType")
 
 def from_polars(name: str, series: pl.Series) -> _core.Column:
     dtype = series.dtype
-    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+    if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary):
         raise _unsupported(name, dtype)
     # Arrow has no such integers, and its Rust library rejects the way Polars exports Null.
-    if str(dtype) in ("Int128", "UInt128", "Null"):
+    if type(dtype).__name__ in ("Int128", "UInt128", "Null"):
         series = series.cast(pl.Float64)
     return _core.Column(name, series)
 
@@ -96,7 +96,8 @@ def _guess(name: str, values: list[Any]) -> pl.Series:
 
 
 def _spelt(value: Any) -> str:
-    return str(value.item() if isinstance(value, np.number) else value)
+    """A whole number has no decimal point, as in the names of categories."""
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
 
 
 def _unsupported(name: str, dtype: object) -> DataTypeError:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
-from . import _labels, _vectors
+from . import _core, _labels, _vectors
 from ._dataset import Dataset
 from ._frames import as_frame
 from ._model import Model, Rounds
@@ -69,10 +69,8 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
             if value is None and defaults.get(parameter) is None:
                 continue
             # Callbacks and random generators are code and state, which a model file never holds.
-            with contextlib.suppress(TypeError, AttributeError):
-                params[parameter] = json.loads(
-                    json.dumps(value, default=lambda item: item.tolist())
-                )
+            with contextlib.suppress(TypeError):
+                params[parameter] = json.loads(json.dumps(value, default=_as_plain))
         description = {
             "class": name,
             "params": params,
@@ -103,9 +101,7 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
             return np.ones((len(chances), 1))
         if chances.ndim == 2:
             return chances
-        both = np.empty((len(chances), 2))
-        both[:, 0], both[:, 1] = 1 - chances, chances
-        return both
+        return _core.with_complements(chances)
 
     def _likeliest(self, chances: Floats) -> NDArray[Any]:
         labels: NDArray[Any] = self.classes_[self._per_class(chances).argmax(axis=1)]
@@ -114,6 +110,10 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
 
 class Regressor(RegressorMixin):  # type: ignore[misc]
     score = Estimator.score
+
+
+def _as_plain(item: Any) -> Any:
+    return item.tolist() if hasattr(item, "tolist") else list(item)
 
 
 def as_seed(random_state: Any) -> Any:

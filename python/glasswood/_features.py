@@ -55,6 +55,21 @@ class Features:
             self._tables[kept, may_mix] = self._convert(positions, may_mix)
         return self._tables[kept, may_mix]
 
+    def renames(self) -> dict[str, str]:
+        """The given name of each of the frame's columns, if any differs from its own."""
+        own = self.frame.names and [self.frame.names[at] for at in self._positions]
+        return (
+            dict(zip(own, self.names, strict=True))
+            if own and self.names and own != self.names
+            else {}
+        )
+
+    def rename(self, renames: dict[str, str]) -> None:
+        """Applies the `renames` of another frame, if this one has all those columns."""
+        if renames and self.names and renames.keys() <= set(self.names):
+            self.names = [renames.get(name, name) for name in self.names]
+            self._tables.clear()
+
     def locate(self, wanted: Sequence[str] | None) -> list[int]:
         """Where in the frame a model that accepted it found its features."""
         if wanted is None or self.names is None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
@@ -14,8 +15,10 @@ from .errors import DataError, DataTypeError
 
 # Up to this many cells, copying a pandas frame into a matrix is quicker than sharing its columns.
 _FEW_CELLS = 1_000_000
-# Up to this many rows, so is making Python objects of any frame.
+# Up to this many rows, so is making Python objects of a Polars frame.
 _FEW_ROWS = 32
+
+_LISTED: dict[int, tuple[list[Any], object]] = {}
 
 
 class Frame:
@@ -187,14 +190,22 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
     return _Matrix(from_sequence(data, "the rows of X must have one length"))
 
 
-def as_plain_rows(data: Any) -> tuple[Any, list[Any] | None]:
-    """A short frame's rows and column names. Anything else comes back as it is."""
-    if type(data).__name__ == "DataFrame":
-        if _is_instance(data, "polars", "DataFrame") and data.height <= _FEW_ROWS:
-            return data.rows(), data.columns
-        if _is_instance(data, "pandas", "DataFrame") and len(data) <= _FEW_ROWS:
-            return data.to_numpy(object), data.columns.tolist()
+def as_plain_rows(data: Any) -> tuple[Any, list[str] | None]:
+    """Small data in a form that the core reads directly, with its names; or else as it is."""
+    if type(data) is np.ndarray:
+        is_short = data.dtype.kind in "biu" and data.size <= _FEW_CELLS
+        return data.astype(np.float64) if is_short else data, None
+    if _is_instance(data, "polars", "DataFrame") and data.height <= _FEW_ROWS:
+        return data.rows(), data.columns
     return data, None
+
+
+def listed(index: Any) -> list[Any]:
+    """A pandas index's values, for the core. Slices of a frame share its columns' categories."""
+    key = id(index)
+    if (entry := _LISTED.get(key)) is None:
+        entry = _LISTED[key] = index.tolist(), weakref.ref(index, lambda _: _LISTED.pop(key, None))
+    return entry[0]
 
 
 def from_sequence(values: Any, complaint: str) -> NDArray[Any]:

@@ -1,13 +1,13 @@
 """An EBM's parameters about single features and terms, in the form that the core takes."""
 
 import dataclasses
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ._features import Features
+from ._values import as_cuts
 from .errors import DataError, ParameterError
 
 Feature: TypeAlias = str | int
@@ -64,8 +64,10 @@ def _term(term: Any, parameter: str) -> list[Feature]:
 
 def _by_feature(given: Any, features: Features, parameter: str) -> dict[Feature, Any]:
     """From a value for each feature, or a mapping for some."""
-    if given is None or isinstance(given, Mapping):
-        return {_feature(feature, parameter): value for feature, value in (given or {}).items()}
+    if given is None:
+        return {}
+    if hasattr(given, "items"):  # A pandas Series too, whose labels must not be overlooked.
+        return {_feature(feature, parameter): value for feature, value in given.items()}
     values = list(given) if is_list(given) else []
     if len(values) != features.shape[1]:
         raise ParameterError(
@@ -104,6 +106,4 @@ def _spelt_out(kind: Any) -> str | list[str] | list[float]:
     if not is_list(kind):
         return str(kind)
     values = list(kind)
-    if values and all(isinstance(value, numbers.Real) for value in values):
-        return [float(value) for value in values]
-    return [str(value) for value in values]
+    return (as_cuts(values) if values else None) or [str(value) for value in values]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _labels, _vectors, _wishes
-from ._additive import AdditiveModel, offset
+from ._additive import RENAMES, AdditiveModel, offset
 from ._estimator import Classifier, Regressor, as_seed, eval_parts, restoring
 from ._hooks import Hooks, as_log, check_callbacks
 from ._loading import ESTIMATOR
@@ -104,6 +104,9 @@ class _ExplainableBoosting(AdditiveModel):
             eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set),
             feature_names=self.feature_names,
         )
+        renames = training._features.renames()
+        for data, _ in evals:
+            data._features.rename(renames)
         named = self.interactions if _wishes.is_list(self.interactions) else ()
         wishes = _wishes.gather(
             training._features, self.feature_types, self.monotone_constraints, named, self.exclude
@@ -129,8 +132,11 @@ class _ExplainableBoosting(AdditiveModel):
                 None if bags is None else _as_bags(bags, training.num_row()),
                 hooks,
             )
-        if training._base_margin_column:
-            model = model.with_attributes({BASE_MARGIN_COLUMN: training._base_margin_column})
+        columns = {
+            BASE_MARGIN_COLUMN: training._base_margin_column,
+            RENAMES: renames and json.dumps(renames),
+        }
+        model = model.with_attributes({key: text for key, text in columns.items() if text})
         self._adopt(model, classes, as_log(history))
         hooks.finish(
             [], has_started=any(steps for _, _, steps in model.bags) and bool(self.max_rounds)
@@ -150,9 +156,11 @@ class _ExplainableBoosting(AdditiveModel):
         if _wishes.is_list(self.interactions):
             params["interactions"] = 0
         # As in InterpretML, None turns a feature off.
-        numbers = {None: "0", True: "1", False: "0"}
+        flags = {
+            name for name, value in params.items() if isinstance(value, bool | np.bool_ | None)
+        }
         return [
-            (name, numbers[value] if value is None or isinstance(value, bool) else str(value))
+            (name, str(int(bool(value)) if name in flags else value))
             for name, value in params.items()
         ]
 
@@ -190,7 +198,7 @@ class _ExplainableBoosting(AdditiveModel):
         by_name = {
             parameter: {names.get(key, key): value for key, value in given.items()}
             for parameter, given in self.get_params(deep=False).items()
-            if isinstance(given, Mapping)
+            if hasattr(given, "items")
         }
         description = self._describe(kind.__name__, **by_name)
         model.with_attributes(model.attributes | {ESTIMATOR: description}).save(path)
@@ -264,9 +272,8 @@ class ExplainableBoostingClassifier(Classifier, _ExplainableBoosting):
         if output_margin:
             return margins
         if np.isnan(margins).any():
-            raise DataError(
-                f"row {np.argwhere(np.isnan(margins))[0, 0]} has a score of NaN, so it has no likeliest label"
-            )
+            row = np.argwhere(np.isnan(margins))[0, 0]
+            raise DataError(f"row {row} has a score of NaN, so it has no likeliest label")
         chosen = margins.argmax(axis=1) if margins.ndim == 2 else margins > 0
         labels: NDArray[Any] = self.classes_.take(chosen, mode="clip")
         return labels
@@ -290,7 +297,7 @@ _Model = TypeVar("_Model", bound=_ExplainableBoosting)
 def merge_ebms(models: Iterable[_Model]) -> _Model:
     """The EBM whose bags are those of all `models`, with all their cuts, categories and terms.
 
-    Its margin is the mean of theirs, weighted by their training rows. They must have the same
+    Its margin is the mean of theirs, weighted by their `bag_weights_`. They must have the same
     features, link and classes. The parameters are the first one's.
     """
     models = list(models)

@@ -7,6 +7,7 @@ mod forest;
 mod gateway;
 mod model;
 mod objects;
+mod pandas;
 mod schema;
 mod scoring;
 mod table;
@@ -26,6 +27,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<scoring::PyRequest>()?;
     module.add_function(wrap_pyfunction!(scoring::predict_directly, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
+    module.add_function(wrap_pyfunction!(scoring::with_complements, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::train_ebm, module)?)?;

@@ -134,13 +134,14 @@ impl<'py> ModelLoan<'py> {
             .try_for_each(|table| Floats::new(table?).map(|table| tables.push(table)))?;
         // The core checks sizes, which a table with its axes swapped would pass.
         for (at, (term, table)) in own.terms().zip(&tables).enumerate() {
-            let lengths = term
-                .features
-                .iter()
-                .map(|&feature| own.features()[feature].bins_for(term.features.len()).count());
-            let lengths = lengths.chain((own.outputs() > 1).then_some(own.outputs()));
-            if !lengths.clone().eq(table.0.shape().iter().copied()) {
-                let (given, needed) = (table.0.shape(), Vec::from_iter(lengths));
+            let (given, order) = (table.0.shape(), term.features.len());
+            let has_length = |(&feature, &length): (&usize, &usize)| {
+                own.features()[feature].bins_for(order).count() == length
+            };
+            let axes = order + usize::from(own.outputs() > 1);
+            if given.len() != axes || !term.features.iter().zip(&given[..axes - 1]).all(has_length)
+            {
+                let needed = [own.shape(at), vec![own.outputs(); axes - order]].concat();
                 let message =
                     format!("term_scores_[{at}] has shape {given:?}, but its bins need {needed:?}");
                 return Err(ParameterError::new_err(message));
@@ -157,7 +158,10 @@ impl<'py> ModelLoan<'py> {
         match self {
             ModelLoan::Forest(model) => Ok(Model::Forest(&model.get().0)),
             ModelLoan::Ebm(model, tables, intercepts) => {
-                let scores = tables.iter().map(Floats::as_slice).collect::<PyResult<_>>()?;
+                let mut scores = Vec::with_capacity(tables.len());
+                tables
+                    .iter()
+                    .try_for_each(|table| table.as_slice().map(|table| scores.push(table)))?;
                 model.get().0.with_scores(intercepts.clone(), scores).map(Model::Ebm).map_err(raise)
             }
         }

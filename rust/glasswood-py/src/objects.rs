@@ -1,7 +1,7 @@
 //! Rows of plain Python values as a table, without the detour through Arrow.
 
 use glasswood::{Column, Schema, Table};
-use numpy::{PyArray2, PyArrayMethods, PyUntypedArray};
+use numpy::{PyArray2, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple};
 
@@ -12,10 +12,7 @@ pub fn table(
     names: Option<&Bound<PyAny>>,
     schema: &Schema,
 ) -> PyResult<Option<Table<'static>>> {
-    // Which values a marker matches depends on their column's type, which objects have lost.
-    let Some((cells, width)) = schema.missing().is_none().then(|| cells(rows)).flatten() else {
-        return Ok(None);
-    };
+    let Some((cells, width)) = cells(rows) else { return Ok(None) };
     let Some(positions) = positions(names, schema, width) else { return Ok(None) };
     let mut columns = Vec::with_capacity(positions.len());
     for position in positions {
@@ -28,9 +25,11 @@ pub fn table(
 
 /// The values row after row, and how many a row has. There is at least one.
 fn cells<'py>(rows: &Bound<'py, PyAny>) -> Option<(Vec<Bound<'py, PyAny>>, usize)> {
-    let (mut cells, count) = (Vec::new(), rows.len().ok()?);
+    let count = rows.len().ok()?;
+    let mut cells = Vec::with_capacity(16);
     if rows.is_exact_instance_of::<PyUntypedArray>() {
         let matrix = rows.cast::<PyArray2<Py<PyAny>>>().ok()?.try_readonly().ok()?;
+        cells.reserve(matrix.len());
         cells.extend(matrix.as_array().iter().map(|cell| cell.bind(rows.py()).clone()));
     } else {
         for (at, row) in rows.cast_exact::<PyList>().ok()?.iter().enumerate() {
@@ -49,7 +48,11 @@ fn cells<'py>(rows: &Bound<'py, PyAny>) -> Option<(Vec<Bound<'py, PyAny>>, usize
 }
 
 /// Each feature's column, unless one is absent or two columns have its name.
-fn positions(names: Option<&Bound<PyAny>>, schema: &Schema, width: usize) -> Option<Vec<usize>> {
+pub fn positions(
+    names: Option<&Bound<PyAny>>,
+    schema: &Schema,
+    width: usize,
+) -> Option<Vec<usize>> {
     let (Some(names), Some(wanted)) = (names, schema.names()) else {
         return (width == schema.kinds().len()).then(|| (0..width).collect());
     };
@@ -67,7 +70,7 @@ fn positions(names: Option<&Bound<PyAny>>, schema: &Schema, width: usize) -> Opt
         .collect()
 }
 
-fn column<'a>(
+pub fn column<'a>(
     cells: impl Iterator<Item = &'a Bound<'a, PyAny>> + Clone,
 ) -> Option<Column<'static>> {
     if let Some(numbers) = cells.clone().map(number).collect::<Option<Vec<f64>>>() {

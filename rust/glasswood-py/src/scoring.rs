@@ -2,14 +2,15 @@
 
 use glasswood::{Axis, Error, ExplainOptions, Output, PredictOptions, Stages, Table};
 use numpy::{
-    PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArray, PyUntypedArrayMethods,
+    PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
 use crate::errors::raise;
 use crate::model::{Model, ModelLoan, each_family};
 use crate::table::{Lent, Matrix, PyBaseMargin, PyTable};
-use crate::{gateway, objects};
+use crate::{gateway, objects, pandas};
 
 /// Roughly in nanoseconds. Shorter calls cost less than handing over the GIL.
 const MIN_DETACHED_WORK: usize = 10_000;
@@ -34,8 +35,8 @@ fn run<T: Send>(
     }
 }
 
-/// The shortest way to the predictions, flat if there is one per row, from a float matrix or from
-/// rows of plain Python values whose columns have these `names`. Returns `None` for anything else,
+/// The shortest way to the predictions, flat if there is one per row, from a float matrix, a pandas
+/// frame, or rows of plain Python values whose columns have these `names`. Returns `None` for anything else,
 /// and for rows that do not suit the model: the long way converts them or says what is wrong.
 #[pyfunction]
 #[pyo3(signature = (model, rows, output, threads, names=None))]
@@ -53,6 +54,9 @@ pub fn predict_directly<'py>(
         rows.is_exact_instance_of::<PyUntypedArray>().then(|| Matrix::borrow(rows)).flatten();
     let table = match &matrix {
         Some(matrix) if names.is_none() => matrix.view(),
+        // Which values a marker matches depends on their column's type, which a copy loses.
+        _ if model.schema().missing().is_some() => None,
+        _ if rows.get_type().name()? == "DataFrame" => pandas::table(rows, model.schema()),
         _ => objects::table(rows, names, model.schema())?,
     };
     let Some(table) = table else { return Ok(None) };
@@ -218,6 +222,15 @@ impl PyRequest {
         })?;
         Ok(PyArray1::from_vec(py, means))
     }
+}
+
+/// The chances of two classes from those of the second. NumPy would take longer than scoring a row.
+#[pyfunction]
+pub fn with_complements<'py>(
+    chances: PyReadonlyArray1<'py, f64>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let both = Vec::from_iter(chances.as_array().iter().map(|&chance| [1.0 - chance, chance]));
+    PyArray1::from_vec(chances.py(), both.into_flattened()).reshape([chances.len(), 2])
 }
 
 /// For each row of a contiguous matrix, the positions of its values of largest magnitude.

@@ -16,7 +16,7 @@ fn fit(data: &Data, params: Params) -> Forest {
 /// Row by row, as the trees see them.
 fn rows_of(model: &Forest, data: &Data) -> Vec<Vec<f64>> {
     let columns: Vec<_> = (0..data.columns.len())
-        .map(|at| model.feature_values(&data.table(), at).unwrap())
+        .map(|at| model.schema().feature_values(&data.table(), at).unwrap())
         .collect();
     (0..data.labels.len()).map(|row| columns.iter().map(|column| column[row]).collect()).collect()
 }

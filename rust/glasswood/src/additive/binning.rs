@@ -130,3 +130,39 @@ impl Binning {
         Binning { rule: Rule::Categories(places.iter().map(bin).collect()), count: self.count }
     }
 }
+
+/// Finer bins as parts of coarser ones.
+pub(super) struct Parts {
+    /// For each, the bin that holds it and its share of that bin's weight.
+    pub holders: Vec<u32>,
+    pub shares: Vec<f64>,
+}
+
+impl Parts {
+    /// Where the rows lay within a bin is not known, so its parts share its weight evenly: those,
+    /// that is, that reach into the `bounds` of the training values.
+    pub fn new(fine: &Binning, coarse: &Binning, bounds: Option<[f64; 2]>) -> Self {
+        let mut occupied = [0, fine.count as u32];
+        if let Some(bounds) = bounds.filter(|_| fine.cuts().is_some()) {
+            fine.assign(&bounds, &mut occupied);
+        }
+        let is_likely = |bin: u32| (occupied[0]..=occupied[1]).contains(&bin);
+        let (holders, mut totals) = (fine.within(coarse), vec![[0.0; 2]; coarse.count]);
+        for (bin, &holder) in (0..).zip(&holders) {
+            totals[holder as usize][usize::from(is_likely(bin))] += 1.0;
+        }
+        let share = |(bin, &holder): (u32, &u32)| match totals[holder as usize] {
+            [others, 0.0] => 1.0 / others,
+            [_, likely] => f64::from(is_likely(bin)) / likely,
+        };
+        Parts { shares: (0..).zip(&holders).map(share).collect(), holders }
+    }
+
+    /// For a feature that was always missing, and so takes any value as missing.
+    pub fn of_missing(fine: &Binning) -> Self {
+        Parts {
+            holders: vec![0; fine.count],
+            shares: (0..fine.count).map(|bin| f64::from(bin == 0)).collect(),
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::binning::Parts;
 use super::{Binning, Ebm, Term, isotonic, tensor};
 use crate::error::{Result, ensure};
 
@@ -148,7 +149,7 @@ impl Ebm {
         for table in spreads.iter_mut().chain([deviations]).filter(|table| !table.is_empty()) {
             table[span.clone()].fill(0.0);
         }
-        self.centre(term, false);
+        self.centre(term, true);
         Ok(())
     }
 
@@ -170,10 +171,10 @@ impl Ebm {
     }
 
     /// Adds a term whose spreads are set, and moves its mean into the intercept.
-    pub(crate) fn push_centred(&mut self, term: Term, scores: Vec<f64>) {
+    pub(crate) fn push_centred(&mut self, term: Term, scores: Vec<f64>, moves_all: bool) {
         Arc::make_mut(&mut self.structure).terms.push(term.into());
         self.scores.push(scores);
-        self.centre(self.scores.len() - 1, false);
+        self.centre(self.scores.len() - 1, moves_all);
     }
 
     /// Adds each bag's `changes` to its intercepts, and so their mean to the model's.
@@ -207,8 +208,8 @@ impl Ebm {
         }
     }
 
-    /// Moves a term's mean into the intercept. Bins for missing or unknown values that training
-    /// never saw stand for the mean, so they stay as they are unless `moves_all`.
+    /// Moves a term's mean into the intercept. With `moves_all`, no prediction changes. Without,
+    /// bins for missing or unknown values that training never saw keep standing for the mean.
     pub(super) fn centre(&mut self, term: usize, moves_all: bool) {
         let (weights, outputs) = (self.structure.terms[term].weights.clone(), self.outputs());
         let stays = tensor::has_weightless_end(&weights, &self.shape(term));
@@ -246,10 +247,10 @@ impl Ebm {
 
     /// Gives a feature's main terms bins that each lie within one of their old ones.
     pub(super) fn refine_mains(&mut self, feature: usize, finer: Binning) {
-        let sources = finer.within(self.bins_at((feature, 0)));
+        let parts = Parts::new(&finer, self.bins_at((feature, 0)), self.features()[feature].bounds);
         for term in 0..self.scores.len() {
             if self.structure.terms[term].features == [feature] {
-                self.gather(term, &self.shape(term), 0, &sources);
+                self.gather(term, &self.shape(term), 0, &parts);
             }
         }
         let levels = &mut Arc::make_mut(&mut self.structure).features[feature].levels;
@@ -260,17 +261,13 @@ impl Ebm {
         self.drop_spare_levels();
     }
 
-    /// Rebuilds one axis of a term from these old bins. The parts of a bin share its weight evenly.
-    pub(super) fn gather(&mut self, term: usize, shape: &[usize], axis: usize, sources: &[u32]) {
-        let mut parts = vec![0.0; shape[axis]];
-        sources.iter().for_each(|&source| parts[source as usize] += 1.0);
-        self.for_each_layer(term, |table, _| {
-            *table = tensor::gather(table, shape, axis, sources, |_| 1.0)
-        });
+    /// Splits the bins along one axis of a term.
+    pub(super) fn gather(&mut self, term: usize, shape: &[usize], axis: usize, parts: &Parts) {
+        let split = |table: &[f64]| tensor::gather(table, shape, axis, &parts.holders, |_| 1.0);
+        self.for_each_layer(term, |table, _| *table = split(table));
         let Term { weights, deviations, .. } = self.term_mut(term);
-        *weights =
-            tensor::gather(weights, shape, axis, sources, |at| 1.0 / parts[sources[at] as usize]);
-        *deviations = tensor::gather(deviations, shape, axis, sources, |_| 1.0);
+        *weights = tensor::gather(weights, shape, axis, &parts.holders, |at| parts.shares[at]);
+        *deviations = split(deviations);
     }
 
     /// Drops each feature's last levels if no term uses them or they repeat the one before.

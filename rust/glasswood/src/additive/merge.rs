@@ -1,14 +1,18 @@
 //! Several models as one, whose bags are all of theirs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::binning::Parts;
 use super::{Binning, Ebm, EbmFeature, Structure, Term};
 use crate::data::{Category, FeatureKind};
 use crate::error::{Error, Result, ensure};
 
+/// Scores over all terms, outputs and bags. A merge holds about 16 bytes for each.
+const MAX_SCORES: f64 = (1 << 28) as f64;
+
 impl Ebm {
-    /// The model whose margin is the mean of the models' margins, weighted by their bags' training
-    /// rows. It has all their cuts, categories and terms. They need the same features, link and
+    /// The model whose margin is the mean of the models' margins, weighted by their bags'
+    /// weights. It has all their cuts, categories and terms. They need the same features, link and
     /// outputs. The attributes are the first one's.
     pub fn merge(models: &[&Ebm]) -> Result<Ebm> {
         let first = models
@@ -22,6 +26,7 @@ impl Ebm {
             structure.features[feature] =
                 common_bins(models, feature, &structure.schema.kinds[feature])?;
         }
+        check_size(models, &structure)?;
         let models: Vec<Ebm> = models.iter().map(|model| model.rebinned(&structure)).collect();
         let mut merged = Ebm {
             structure: structure.into(),
@@ -74,13 +79,13 @@ impl Ebm {
             let mut shape = self.shape(at);
             for (axis, &feature) in term.features.iter().enumerate() {
                 let finer = common.features[feature].bins_for(shape.len());
-                let sources =
+                let parts =
                     match self.bins_over(feature, shape.len(), &common.schema.kinds[feature]) {
-                        Some(own) => finer.within(&own),
-                        None => vec![0; finer.count()],
+                        Some(own) => Parts::new(finer, &own, self.features()[feature].bounds),
+                        None => Parts::of_missing(finer),
                     };
-                model.gather(at, &shape, axis, &sources);
-                shape[axis] = sources.len();
+                model.gather(at, &shape, axis, &parts);
+                shape[axis] = finer.count();
             }
         }
         model
@@ -116,8 +121,27 @@ impl Ebm {
         self.push_centred(
             Term { features: features.to_vec(), weights, deviations: Vec::new(), spreads },
             scores,
+            true,
         );
     }
+}
+
+/// Every model's cuts become cuts of every bag, so the size grows with the cube of their number.
+fn check_size(models: &[&Ebm], common: &Structure) -> Result<()> {
+    let terms: BTreeSet<_> =
+        models.iter().flat_map(|model| model.terms()).map(|term| &term.features).collect();
+    let cells = |term: &Vec<usize>| -> f64 {
+        term.iter().map(|&at| common.features[at].bins_for(term.len()).count() as f64).product()
+    };
+    let scores = terms.into_iter().map(cells).sum::<f64>()
+        * (models[0].outputs() * common.bags.len()) as f64;
+    ensure!(
+        scores <= MAX_SCORES,
+        TooLarge,
+        "the merged model would have {scores} scores over all bags; at most {MAX_SCORES} are supported, \
+         so fit the models with the same cuts, or with fewer pairs, bins or bags"
+    );
+    Ok(())
 }
 
 fn sum(a: &[f64], b: &[f64]) -> Vec<f64> {
@@ -153,9 +177,11 @@ fn common_kind(models: &[&Ebm], feature: usize) -> Result<FeatureKind> {
 }
 
 fn common_bins(models: &[&Ebm], feature: usize, kind: &FeatureKind) -> Result<EbmFeature> {
+    // The model with the most bins decides the order of the categories, if it has them all.
+    let mut models = models.to_vec();
+    models.sort_by_key(|model| std::cmp::Reverse(model.features()[feature].levels[0].count()));
     let all = || models.iter().map(|model| &model.features()[feature]);
-    let is_ordinal =
-        all().all(|own| own.is_ordinal && own.levels[0] == models[0].features()[feature].levels[0]);
+    let is_ordinal = all().all(|own| own.is_ordinal) && models[0].schema().kinds[feature] == *kind;
     let level = |order: usize| {
         Binning::union(
             &Vec::from_iter(

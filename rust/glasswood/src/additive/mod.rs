@@ -254,7 +254,9 @@ impl<Scores: AsRef<[f64]>> Ebm<Scores> {
         let (given, outputs) = (intercepts.len(), self.outputs());
         ensure!(given == outputs, Parameter, "got {given} intercepts for {outputs} outputs");
         for (term, table) in scores.iter().enumerate() {
-            self.check_length(term, "scores", table.as_ref().len(), outputs)?;
+            if table.as_ref().len() != self.scores(term).len() {
+                self.check_length(term, "scores", table.as_ref().len(), outputs)?;
+            }
         }
         Ok(Ebm { structure: self.structure.clone(), intercepts, scores })
     }

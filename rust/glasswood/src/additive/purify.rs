@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::binning::Parts;
 use super::{Binning, Ebm, Term, tensor};
 use crate::error::{Result, ensure};
 
 impl Ebm {
     /// Moves each pair's effects of one feature into that feature's own term, which is added if
     /// there is none. Every row and column of a pair then has a weighted mean of zero. Predictions
-    /// do not change.
+    /// do not change, so a monotone model stays so, though its single terms may not.
     pub fn purify(&mut self) -> Result<()> {
         let pairs = |model: &Ebm| {
             Vec::from_iter((0..model.scores.len()).filter(|&term| model.shape(term).len() == 2))
@@ -80,7 +81,9 @@ impl Ebm {
         };
         Arc::make_mut(&mut self.structure).terms.push(term.into());
         self.scores.push(zeros);
-        self.gather(main, &[weights.len()], 0, &self.bins_at((feature, 0)).within(&coarse));
+        let parts =
+            Parts::new(self.bins_at((feature, 0)), &coarse, self.features()[feature].bounds);
+        self.gather(main, &[weights.len()], 0, &parts);
         Ok(main)
     }
 

@@ -15,6 +15,8 @@ use crate::transform::Transform;
 
 /// Rows times terms and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;
+/// Terms that are added in one sweep over the margins.
+const TERMS_AT_ONCE: usize = 4;
 
 /// The axes of a table, each as a feature and the level of its bins.
 pub(crate) trait Axes: Iterator<Item = (usize, usize)> + Clone {}
@@ -44,7 +46,7 @@ impl<'a> Block<'a> {
             rows: 0..0,
             starts,
             bins: vec![0; levels * rows],
-            cells: vec![0; rows],
+            cells: vec![0; TERMS_AT_ONCE * rows],
             values: vec![0.0; rows],
         }
     }
@@ -63,33 +65,53 @@ impl<'a> Block<'a> {
     /// Each row's cell in a table.
     #[inline(always)]
     pub fn cells(&mut self, axes: impl Axes) -> &[u32] {
+        self.locate(axes, 0);
+        &self.cells[..self.rows.len()]
+    }
+
+    /// Writes them into one of the buffers in `cells`.
+    #[inline(always)]
+    fn locate(&mut self, axes: impl Axes, buffer: usize) {
         let rows = self.rows.len();
-        let cells = &mut self.cells[..rows];
-        cells.fill(0);
+        let (cells, mut is_first) = (&mut self.cells[buffer * rows..][..rows], true);
         for (feature, level) in axes {
-            let length = self.features[feature].levels[level].count() as u32;
+            let length =
+                if is_first { 0 } else { self.features[feature].levels[level].count() as u32 };
             let bins = &self.bins[(self.starts[feature] + level) * rows..][..rows];
             for (cell, bin) in cells.iter_mut().zip(bins) {
                 *cell = *cell * length + bin;
             }
+            is_first = false;
         }
-        cells
+        if is_first {
+            cells.fill(0);
+        }
     }
 }
 
-/// Adds each row's scores to its margins.
+/// Adds each row's scores in some tables to its margins. `cells` has the rows' for each in turn.
 #[inline(always)]
-pub(crate) fn add_scores(table: &[f64], cells: &[u32], margins: &mut [f64]) {
-    match margins.len() / cells.len() {
-        1 => margins
-            .iter_mut()
-            .zip(cells)
-            .for_each(|(margin, &cell)| *margin += table[cell as usize]),
-        outputs => {
-            for (row, &cell) in margins.chunks_exact_mut(outputs).zip(cells) {
-                let scores = &table[cell as usize * outputs..][..outputs];
-                row.iter_mut().zip(scores).for_each(|(margin, score)| *margin += score);
-            }
+pub(crate) fn add_scores<const TERMS: usize>(
+    tables: [&[f64]; TERMS],
+    cells: &[u32],
+    rows: usize,
+    margins: &mut [f64],
+) {
+    let cells: [&[u32]; TERMS] = std::array::from_fn(|term| &cells[term * rows..][..rows]);
+    if margins.len() == rows {
+        for (row, margin) in margins.iter_mut().enumerate() {
+            *margin =
+                (0..TERMS).fold(*margin, |sum, term| sum + tables[term][cells[term][row] as usize]);
+        }
+        return;
+    }
+    let outputs = margins.len() / rows;
+    for (row, margins) in margins.chunks_exact_mut(outputs).enumerate() {
+        let scores: [&[f64]; TERMS] = std::array::from_fn(|term| {
+            &tables[term][cells[term][row] as usize * outputs..][..outputs]
+        });
+        for (output, margin) in margins.iter_mut().enumerate() {
+            *margin = scores.iter().fold(*margin, |sum, scores| sum + scores[output]);
         }
     }
 }
@@ -173,7 +195,7 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
                     term.spreads
                         .iter()
                         .zip(&mut spreads)
-                        .for_each(|(table, sums)| add_scores(table, cells, sums));
+                        .for_each(|(table, sums)| add_scores([table], cells, cells.len(), sums));
                 }
                 for ((out, margin), deviation) in
                     out.chunks_exact_mut(2).zip(margins).zip(self.deviations(&spreads))
@@ -206,8 +228,15 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
     #[inline(always)]
     fn add_margins(&self, block: &mut Block, base: Option<BaseMargin>, margins: &mut [f64]) {
         let outputs = self.outputs();
-        for (term, scores) in self.scores.iter().enumerate() {
-            add_scores(scores.as_ref(), block.cells(self.axes(term)), margins);
+        let (rows, (whole, rest)) = (block.rows.len(), self.scores.as_chunks::<TERMS_AT_ONCE>());
+        for (at, tables) in whole.iter().enumerate() {
+            for buffer in 0..TERMS_AT_ONCE {
+                block.locate(self.axes(at * TERMS_AT_ONCE + buffer), buffer);
+            }
+            add_scores(tables.each_ref().map(AsRef::as_ref), &block.cells, rows, margins);
+        }
+        for (table, term) in rest.iter().zip(whole.len() * TERMS_AT_ONCE..) {
+            add_scores([table.as_ref()], block.cells(self.axes(term)), rows, margins);
         }
         for (margins, row) in margins.chunks_exact_mut(outputs).zip(block.rows.clone()) {
             for (output, (margin, intercept)) in
@@ -236,7 +265,7 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
             work(block, out);
             options.check_interrupt()
         };
-        if rows * (self.scores.len() + self.features().len()) < MIN_PARALLEL_WORK {
+        if rows * (self.scores.len() * self.outputs() + self.features().len()) < MIN_PARALLEL_WORK {
             let block = &mut new();
             out.chunks_mut(size).enumerate().try_for_each(|part| run(block, part))?;
         } else {

@@ -178,6 +178,19 @@ impl<'a> Column<'a> {
         Column { content: Content::Levels(levels), ..Self::numbers(codes) }
     }
 
+    /// Categories given as positions in `levels`. A negative position is missing.
+    ///
+    /// ```
+    /// assert_eq!(glasswood::Column::categories([1, -1, 0], ["Fiji", "Peru"]).len(), 3);
+    /// ```
+    pub fn categories<T: Number>(
+        positions: impl AsRef<[T]> + Send + Sync + 'a,
+        levels: impl IntoIterator<Item = impl Into<Category>>,
+    ) -> Self {
+        let levels = levels.into_iter().map(|level| Some(level.into())).collect();
+        Column { content: Content::Levels(levels), ..Self::numbers(positions) }
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.rows

@@ -214,7 +214,19 @@ fn conversion<'a>(
             if describe_categories(levels.iter().flatten())
                 == describe_categories(categories.iter()) =>
         {
-            let codes = levels.iter().map(|level| code_of(categories, level.as_ref()));
+            let codes =
+                levels.iter().map(|level| match (code_of(categories, level.as_ref()), level) {
+                    // InterpretML names the categories of a boolean 0 and 1.
+                    (code, Some(Category::Text(text)))
+                        if is_unknown(code) && schema.convention == Convention::Interpret =>
+                    {
+                        let digit = ["False", "True"].iter().position(|name| name == text);
+                        digit.map_or(code, |digit| {
+                            code_of(categories, Some(&Category::Text(digit.to_string())))
+                        })
+                    }
+                    (code, _) => code,
+                });
             Conversion::Recode(codes.collect())
         }
         (Ordered(Number), Levels(levels)) if schema.convention.is_ebm() => {

@@ -182,7 +182,9 @@ fn infer_kind(
     let kind = match table.content(column) {
         Content::Levels(levels) => {
             let mut used = vec![false; levels.len()];
-            visit_values(&mut |at| used.get_mut(at as usize).into_iter().for_each(|is| *is = true));
+            visit_values(&mut |at| {
+                used.get_mut(at as isize as usize).into_iter().for_each(|is| *is = true)
+            });
             let seen = levels.iter().zip(used).filter(|(_, is_used)| *is_used);
             FeatureKind::Categorical(sorted(seen.filter_map(|(level, _)| level.clone())))
         }

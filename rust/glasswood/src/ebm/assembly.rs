@@ -54,7 +54,7 @@ pub(super) fn add_stage(
     };
     let averaged: Vec<_> = terms.par_iter().enumerate().map(average).collect::<Result<_>>()?;
     for (term, scores) in averaged {
-        model.push_centred(term, scores);
+        model.push_centred(term, scores, false);
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ pub(super) fn refit_intercepts(model: &mut Ebm, shapes: &[Shape], context: &Cont
         let cells = &mut [0; BLOCK_ROWS][..margins.len() / outputs];
         vectorized!(context.runtime.simd, _ => for (term, shape) in shapes.iter().enumerate() {
             shape.locate(block * BLOCK_ROWS, cells);
-            add_scores(model.scores(term), cells, margins);
+            add_scores([model.scores(term)], cells, cells.len(), margins);
         });
     });
     let margin = |row: usize, output: usize| {

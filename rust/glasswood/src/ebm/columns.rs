@@ -24,8 +24,9 @@ pub(super) struct Column {
     pub is_nominal: bool,
     /// 1 or -1 under a monotone constraint, else 0.
     pub sign: f32,
-    /// Whether any training row is missing.
+    /// Whether any training row is missing, and whether any is text that is no number.
     pub has_missing: bool,
+    has_unknown: bool,
 }
 
 impl Column {
@@ -62,6 +63,7 @@ impl Column {
         feature.bounds = (bins.cuts().is_some() && bounds[0] <= bounds[1]).then_some(bounds);
         Ok(Column {
             has_missing: all[..targets.training_rows()].contains(&0),
+            has_unknown: all[..targets.training_rows()].contains(&(bins.count() as u32 - 1)),
             codes: if bins.count() <= 1 << 16 {
                 Codes::Short(all.iter().map(|&bin| bin as u16).collect())
             } else {
@@ -93,7 +95,7 @@ impl Column {
 
     /// The bins that may hold training rows.
     pub fn used(&self) -> Range<usize> {
-        usize::from(!self.has_missing)..self.bins - 1
+        usize::from(!self.has_missing)..self.bins - usize::from(!self.has_unknown)
     }
 }
 

@@ -4,13 +4,14 @@ use crate::additive::{Binning, EbmFeature};
 use crate::binning::{quantile_cuts, summarise};
 use crate::data::{Category, Convention, Dataset, FeatureKind, Features, Quantity, Schema};
 use crate::error::{Error, Result, ensure};
+use crate::math::sort_key;
 use crate::parallel::Interrupt;
 
 /// How to bin a feature. Without one, numbers and times are continuous and the rest nominal.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum FeatureType {
-    /// Bins of about equal weight. Text is read as numbers.
+    /// Bins of about equal weight. Text is read as numbers, and is unknown if it is none.
     Continuous,
     /// The same, with each cut rounded as far as it can be without moving a training row.
     RoundedQuantile,
@@ -57,7 +58,7 @@ pub(super) fn choose(
     let conclude = |at: usize, values: &[(f64, f64)], _| {
         let bins = match (&given_bins[at], schema.kinds[at].categories()) {
             (Some(bins), _) => bins.clone(),
-            (None, Some(all)) => Binning::from_categories((1..=all.len() as u32).collect()),
+            (None, Some(all)) => in_order_of_value(all),
             (None, None) => Binning::from_cuts(cuts(types[at].as_ref(), values, max_bins - 2))?,
         };
         let is_ordinal = matches!(types[at], Some(FeatureType::Ordinal(_)));
@@ -68,6 +69,17 @@ pub(super) fn choose(
     Ok((schema.clone(), features.into_iter().collect::<Result<_>>()?))
 }
 
+/// The schema lists whole numbers before the others.
+fn in_order_of_value(all: &[Category]) -> Binning {
+    let value = |at: &usize| {
+        all[*at].to_number().filter(|_| !matches!(all[*at], Category::Text(_))).map(sort_key)
+    };
+    let (mut order, mut bins) = (Vec::from_iter(0..all.len()), vec![0; all.len()]);
+    order.sort_by_cached_key(value);
+    (1..).zip(order).for_each(|(bin, at)| bins[at] = bin);
+    Binning::from_categories(bins)
+}
+
 /// Makes `kind` suit the type, and returns the bins if the type spells them out.
 fn impose(given: &FeatureType, kind: &mut FeatureKind) -> Result<Option<Binning>> {
     match given {
@@ -75,15 +87,16 @@ fn impose(given: &FeatureType, kind: &mut FeatureKind) -> Result<Option<Binning>
         FeatureType::Ordinal(order) => impose_order(order, kind).map(Some),
         _ => {
             if let Some(seen) = kind.categories() {
-                if let Some(text) = seen.iter().find(|category| category.to_number().is_none()) {
-                    if *given == FeatureType::Guessed {
-                        return Ok(None);
-                    }
-                    return Err(Error::Data(format!(
-                        "is continuous, but holds {:?}, which is no number",
-                        text.to_string()
-                    )));
+                let numbers = seen.iter().filter_map(Category::to_number).count();
+                if *given == FeatureType::Guessed && numbers < seen.len() {
+                    return Ok(None);
                 }
+                ensure!(
+                    numbers > 0,
+                    Data,
+                    "is continuous, but holds {:?} and no number",
+                    seen[0].to_string()
+                );
                 *kind = FeatureKind::Ordered(Quantity::Number);
             }
             let FeatureType::Cuts(cuts) = given else { return Ok(None) };

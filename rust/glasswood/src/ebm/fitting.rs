@@ -24,7 +24,7 @@ use crate::simd::Lanes;
 /// The search for pairs is quadratic, so it keeps to the features whose own terms matter most.
 const MAX_SEARCHED_FEATURES: usize = 256;
 /// Scores over all terms, outputs and bags. A fit holds about 14 bytes for each.
-const MAX_SCORES: usize = 1 << 30;
+const MAX_SCORES: usize = 1 << 29;
 
 pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     let EbmTrainer { params, wishes, evals, bags: given_bags, callbacks, runtime } = trainer;

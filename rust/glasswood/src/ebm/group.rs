@@ -17,7 +17,7 @@ use crate::memory::zeros;
 use crate::objective::Slopes;
 use crate::parallel::Runtime;
 use crate::rng::Key;
-use crate::simd::{Lanes, vectorized};
+use crate::simd::{Lanes, inlined, vectorized};
 
 /// A number for each bag of a group.
 pub(super) type PerBag = [f64; Lanes::COUNT];
@@ -210,14 +210,39 @@ fn add_updates<S: Simd>(
     (first, outputs): (usize, usize),
     change: &mut [Lanes],
 ) {
-    let (rows, mut cells) = (change.len() / outputs, [0; BLOCK_ROWS]);
     change.fill(Lanes::default());
-    for (shape, table) in updates {
-        shape.locate(first, &mut cells[..rows]);
-        for (row, &cell) in change.chunks_exact_mut(outputs).zip(&cells) {
-            for (sum, value) in row.iter_mut().zip(&table[cell as usize * outputs..][..outputs]) {
-                sum.add(value.get(simd));
+    let (fours, rest) = updates.as_chunks::<4>();
+    for updates in fours {
+        add_some(simd, updates, (first, outputs), change);
+    }
+    for update in rest {
+        add_some(simd, std::array::from_ref(update), (first, outputs), change);
+    }
+}
+
+/// Several terms to a sweep save loads and stores.
+#[inline(always)]
+fn add_some<S: Simd, const TERMS: usize>(
+    simd: S,
+    updates: &[(Shape, &[Lanes]); TERMS],
+    (first, outputs): (usize, usize),
+    change: &mut [Lanes],
+) {
+    let mut cells = [[0; BLOCK_ROWS]; TERMS];
+    for ((shape, _), cells) in updates.iter().zip(&mut cells) {
+        shape.locate(first, &mut cells[..change.len() / outputs]);
+    }
+    let tables = updates.map(|update| update.1);
+    for (row, sums) in (0..BLOCK_ROWS).zip(change.chunks_exact_mut(outputs)) {
+        let values: [&[Lanes]; TERMS] = from_fn(inlined!(
+            |term: usize| &tables[term][cells[term][row] as usize * outputs..][..outputs]
+        ));
+        for (output, sum) in sums.iter_mut().enumerate() {
+            let mut total = sum.get(simd);
+            for values in values {
+                total += values[output].get(simd);
             }
+            sum.set(total);
         }
     }
 }

@@ -55,13 +55,17 @@ impl Targets {
         let mean = |of: &dyn Fn(u32) -> f64| {
             weighted_mean(&Vec::from_iter(rows.iter().map(|&row| of(row))), Some(&weights))
         };
-        let centre = if is_identity { mean(&|row| label(training, row)) } else { 0.0 };
-        let scale = if loss == Loss::LogLoss {
-            1.0
-        } else {
-            mean(&|row| (label(training, row) - centre).abs())
+        // A loss that shrugs off outliers must not lose the other labels' digits to them.
+        let typical = |of: &dyn Fn(u32) -> f64| match loss {
+            Loss::PseudoHuber(_) => {
+                let mut values = Vec::from_iter(rows.iter().map(|&row| of(row)));
+                *values.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1
+            }
+            _ => mean(of),
         };
-        let scale = if scale > 1e-150 { scale } else { 1.0 };
+        let centre = if is_identity { typical(&|row| label(training, row)) } else { 0.0 };
+        let scale = typical(&|row| (label(training, row) - centre).abs());
+        let scale = if scale > 1e-150 && loss != Loss::LogLoss { scale } else { 1.0 };
         let has_offsets = !is_identity && sets.iter().any(|data| data.base_margin.is_some());
         let mean_offset =
             |output| if has_offsets { mean(&|row| offset(training, row, output)) } else { 0.0 };

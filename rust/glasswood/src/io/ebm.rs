@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::extended::{Extended, Numbers};
+use super::extended::{Extended, Numbers, Packed};
 use crate::additive::{Bag, Binning, Ebm, EbmFeature, Link, Structure, Term};
 use crate::data::Schema;
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ struct SavedTerm<'a> {
     scores: Numbers<'a>,
     weights: Numbers<'a>,
     deviations: Numbers<'a>,
-    spreads: Vec<Numbers<'a>>,
+    spreads: Vec<Packed<'a>>,
 }
 
 impl<'a> SavedEbm<'a> {
@@ -57,7 +57,7 @@ impl<'a> SavedEbm<'a> {
             scores: Numbers::of(model.scores(at)),
             weights: Numbers::of(&term.weights),
             deviations: Numbers::of(&term.deviations),
-            spreads: term.spreads.iter().map(|spread| Numbers::of(spread)).collect(),
+            spreads: term.spreads.iter().map(|spread| Packed(spread.into())).collect(),
         };
         SavedEbm {
             objective: model.objective().to_owned(),
@@ -86,7 +86,7 @@ impl<'a> SavedEbm<'a> {
         let features =
             self.features.into_iter().map(feature).collect::<Result<_>>().map_err(damaged)?;
         let term = |SavedTerm { features, scores, weights, deviations, spreads }| {
-            let spreads = spreads.into_iter().map(Numbers::into_vec).collect();
+            let spreads = spreads.into_iter().map(|spread| spread.0.into_owned()).collect();
             (
                 Term {
                     features,

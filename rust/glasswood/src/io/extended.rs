@@ -1,8 +1,9 @@
-//! Numbers that may be infinite or NaN, which JSON can only say with a string.
+//! Numbers that JSON can only say with a string: infinite ones, NaN, and bulk that no one reads.
 
 use std::borrow::Cow;
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytemuck::{Pod, Zeroable};
 use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -66,5 +67,26 @@ impl Visitor<'_> for Reader {
     fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
         let value = text.parse().ok().filter(|value: &f64| !value.is_finite());
         value.ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}
+
+/// Base64 of little-endian float64: half the size of decimals, and many times as quick.
+pub(super) struct Packed<'a>(pub Cow<'a, [f64]>);
+
+impl Serialize for Packed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let bytes = Vec::from_iter(self.0.iter().map(|value| value.to_le_bytes()));
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes.as_flattened()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes =
+            BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        match bytes.as_chunks() {
+            (values, []) => Ok(Packed(values.iter().copied().map(f64::from_le_bytes).collect())),
+            _ => Err(D::Error::invalid_length(bytes.len(), &"a multiple of 8 bytes")),
+        }
     }
 }

@@ -151,7 +151,7 @@ impl Loss {
             Loss::SquaredError => (margin - label, one, (margin - label) * (margin - label)),
             Loss::PseudoHuber(delta) => {
                 let (error, relative) = (margin - label, (margin - label) / delta as f32);
-                let root = (relative * relative + 1.0).sqrt();
+                let root = (relative * relative + 1.0).sqrt().min(relative.abs() + 1.0);
                 // The true hessian, 1 / root³, would overshoot far from the label. This bounds it.
                 (error / root, one / root, error * error * 2.0 / (root + 1.0))
             }

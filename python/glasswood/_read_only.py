@@ -1,0 +1,40 @@
+"""Lists and dictionaries that refuse a write which would change nothing but themselves."""
+
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+
+_Value = TypeVar("_Value")
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise TypeError(
+        "this attribute is read-only; write to term_scores_, or use the editing methods"
+    )
+
+
+class _List(list[Any]):
+    __setitem__ = __delitem__ = append = extend = insert = pop = remove = _refuse
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+
+class _Dict(dict[Any, Any]):
+    __setitem__ = __delitem__ = pop = _refuse
+    update: Any = _refuse
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+
+def read_only(value: _Value) -> _Value:
+    """The same nested lists, tuples, dictionaries and arrays. Copies of them are plain."""
+    frozen: Any = value
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif type(value) is dict:
+        frozen = _Dict(frozen)
+    elif type(value) is list or type(value) is tuple:
+        frozen = (_List if type(value) is list else tuple)(map(read_only, frozen))
+    return cast(_Value, frozen)
