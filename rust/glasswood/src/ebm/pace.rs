@@ -17,7 +17,8 @@ use crate::simd::Lanes;
 /// best model may come early.
 const EVEN_AMOUNT: f64 = 0.4;
 const RAMP_PASSES: f64 = 4.0;
-/// The most that a term takes in one pass, and from one tree.
+/// The most that a term takes in one pass, as steps and as an amount, and from one tree.
+const MAX_STEPS: f64 = 1000.0;
 const MAX_AMOUNT: f64 = 4.0;
 const MAX_SHARE: f32 = 0.25;
 /// The share by which the level falls in a pass: at first, at least and at most.
@@ -25,6 +26,10 @@ const FIRST_FALL: f64 = 0.1;
 const FALLS: (f64, f64) = (0.005, 0.2);
 /// A pass may add this share of the steps so far, so that a long fit needs few more passes.
 const GROWTH: f64 = 0.02;
+
+/// Among very many correlated terms a pass adds few steps, so it uses up some patience regardless:
+/// this many passes use 100 rounds of it, or all if there is less.
+const MAX_IDLE_PASSES: f64 = 25.0;
 
 /// What the terms are to do in a pass.
 #[derive(Clone, Copy)]
@@ -81,8 +86,9 @@ pub(super) struct Pace {
     pub best_loss: f64,
     /// How many passes its best model includes.
     pub best_passes: usize,
-    /// The loss and the steps when it last fell by more than the tolerance.
-    progress: (f64, f64),
+    /// The loss when it last fell by more than the tolerance, and the rounds of patience used since.
+    reference: f64,
+    waited: f64,
 }
 
 /// The course of a group of bags.
@@ -117,7 +123,8 @@ impl<'a> Schedule<'a> {
             lowest_level: 1e-30,
             best_loss: losses[lane],
             best_passes: 0,
-            progress: (losses[lane], 0.0),
+            reference: losses[lane],
+            waited: 0.0,
         };
         Schedule {
             params,
@@ -152,7 +159,7 @@ impl<'a> Schedule<'a> {
                 (false, true) => even_amount.max(rate),
                 (false, false) => rate * f64::from(is_cyclic),
             }),
-            most: each(&|pace| (rounds_left(pace) * rate).min(MAX_AMOUNT.max(rate))),
+            most: each(&|pace| (rounds_left(pace).min(MAX_STEPS) * rate).min(MAX_AMOUNT.max(rate))),
             rate: rate as f32,
         }
     }
@@ -165,7 +172,8 @@ impl<'a> Schedule<'a> {
                 continue;
             }
             // A pass that adds almost nothing still counts, so that every fit ends.
-            let credit = f64::from(factors.0[lane]).max(0.1);
+            let (steps_before, credit) =
+                (self.paces[lane].steps, f64::from(factors.0[lane]).max(0.1));
             if orders.is_smoothing {
                 let (pace, amount) =
                     (&mut self.paces[lane], f64::from(orders.least.0[lane]) * credit);
@@ -175,7 +183,8 @@ impl<'a> Schedule<'a> {
             } else {
                 self.lower_level(lane, orders, steps, credit);
             }
-            self.judge(lane, loss, orders.is_smoothing);
+            let rounds = (self.paces[lane].steps - steps_before) / self.terms;
+            self.judge(lane, loss, rounds, orders.is_smoothing);
         }
     }
 
@@ -199,19 +208,20 @@ impl<'a> Schedule<'a> {
     }
 
     /// Keeps the best pass, and stops a bag that has run out of patience or of rounds.
-    fn judge(&mut self, lane: usize, loss: f64, is_smoothing: bool) {
+    fn judge(&mut self, lane: usize, loss: f64, rounds: f64, is_smoothing: bool) {
         let (params, pace) = (self.params, &mut self.paces[lane]);
         let stops_early = params.early_stopping_rounds > 0 && !loss.is_nan();
         if !stops_early || loss < pace.best_loss {
             (pace.best_passes, pace.best_loss) = (self.passes, loss);
         }
+        let patience = params.early_stopping_rounds as f64;
+        pace.waited += rounds.max(patience.min(100.0) / MAX_IDLE_PASSES);
         if is_smoothing
-            || loss < pace.progress.0 - params.early_stopping_tolerance * pace.progress.0.abs()
+            || loss < pace.reference - params.early_stopping_tolerance * pace.reference.abs()
         {
-            pace.progress = (pace.best_loss, pace.steps);
+            (pace.reference, pace.waited) = (pace.best_loss, 0.0);
         }
-        let has_stalled = stops_early
-            && pace.steps - pace.progress.1 >= params.early_stopping_rounds as f64 * self.terms;
+        let has_stalled = stops_early && pace.waited >= patience;
         pace.is_running &= !has_stalled && pace.steps + 0.5 < params.max_rounds as f64 * self.terms;
     }
 }

@@ -77,7 +77,8 @@ parameters! {
     interaction_smoothing_rounds: usize = 25;
     /// The most rounds for the main terms, and again for the pairs.
     max_rounds: usize = 50_000;
-    /// The rounds without progress after which a bag stops; 0 to keep the last round.
+    /// The rounds without progress after which a bag stops; 0 to keep the last round. A pass counts
+    /// as at least 4 rounds, or a 25th of these if that is less.
     early_stopping_rounds: usize = 100;
     /// The share by which the validation loss must fall to count as progress.
     early_stopping_tolerance: f64 = 1e-5, if |v| is_size(v.abs()) => "finite";
