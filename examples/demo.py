@@ -43,3 +43,11 @@ with tempfile.TemporaryDirectory() as folder:
     reloaded = gw.load(Path(folder) / "model.json")
 same = np.array_equal(reloaded.predict(test.select(test.columns[::-1])), model.predict(test))
 print(f"Saved, reloaded and given the columns backwards, it predicts the same: {same}")
+
+glass = gw.ExplainableBoostingRegressor(monotone_constraints={"bmi": 1})
+glass.fit(pl.concat([train, valid]), "progress")
+print(f"\nAn Explainable Boosting Machine has R² {glass.score(test, 'progress'):.2f}. Top terms:")
+terms = pl.DataFrame({"term": glass.term_names_, "importance": glass.term_importances()})
+print(terms.top_k(4, by="importance"))
+margin, deviation = glass.predict_with_uncertainty(test)[0]
+print(f"It gives the first unseen patient {margin:.0f}, and its bags differ by ±{deviation:.0f}.")

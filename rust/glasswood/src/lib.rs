@@ -1,6 +1,7 @@
 //! Gradient-boosted trees with XGBoost's parameters: fast, and the same to the bit on any number
 //! of threads and any instruction set. [`Forest::explain`] gives exact Shapley values, and
-//! [`Forest::load`] reads XGBoost's and LightGBM's models too.
+//! [`Forest::load`] reads XGBoost's and LightGBM's models too. [`EbmTrainer`] fits an Explainable
+//! Boosting Machine, with InterpretML's parameters, from the same data.
 //!
 //! ```
 //! use glasswood::{Column, Dataset, EarlyStopping, Forest, Objective, Params, Table, Trainer};
