@@ -1,6 +1,6 @@
 """Explainable Boosting Machines beside InterpretML's, each at its defaults on two threads.
 
-Usage: ebm.py [fit [NAME ...] | large | score]
+Usage: ebm.py [fit [NAME ...] | large | threads | score]
 """
 
 import math
@@ -29,8 +29,9 @@ LARGE = {
 
 
 def estimator(library, work, **params):
+    params.setdefault("n_jobs", THREADS)
     kind = "Classifier" if work.classes else "Regressor"
-    return getattr(library, f"ExplainableBoosting{kind}")(n_jobs=THREADS, **params)
+    return getattr(library, f"ExplainableBoosting{kind}")(**params)
 
 
 def as_pandas(frame):
@@ -91,17 +92,25 @@ def large(*names):
         )
 
 
-def fastest(calls):
+def fastest(calls, turns=15):
     """Each call's best time. They take turns, so that drift hits all."""
     counts = [max(1, int(0.02 / min(timeit.repeat(call, number=1, repeat=3)))) for call in calls]
-    turns = [
+    times = [
         [
             timeit.timeit(call, number=count) / count
             for call, count in zip(calls, counts, strict=True)
         ]
-        for _ in range(15)
+        for _ in range(turns)
     ]
-    return np.min(turns, axis=0)
+    return np.min(times, axis=0)
+
+
+def threads():
+    """Eight bags are one group of lanes, so any gain comes from sharing its terms and rows."""
+    for name, work in available({name: GLASS_BOX[name] for name in ("adult", "adult, 2,000 rows")}):
+        models = [estimator(gw, work, outer_bags=8, n_jobs=jobs) for jobs in (1, THREADS)]
+        one, several = fastest([partial(model.fit, work.X, work.y) for model in models], turns=3)
+        print(f"{name}, 8 bags: {THREADS} threads are {one / several:.2f}x as fast as 1")
 
 
 def score():
@@ -137,6 +146,6 @@ def score():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tasks = {"fit": fit, "large": large, "score": score}
+    tasks = {"fit": fit, "large": large, "threads": threads, "score": score}
     for task in sys.argv[1:2] or tasks:
         tasks[task](*sys.argv[2:])

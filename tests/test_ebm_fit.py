@@ -200,6 +200,7 @@ def test_names_for_a_frame_s_columns_and_labelled_constraints(homes):
         np.diff(model.term_scores_[0][1:-1]) <= 0
     )
     assert np.array_equal(model.predict(X[:, ::-1]), model.predict(X.to_numpy()))
+    assert model.score(X.with_columns(price=y), "price") == model.score(X, y)
     assert model.explain(X[:, ::-1]).data[0].tolist() == list(X.row(0))
 
 
@@ -310,6 +311,17 @@ def test_offsets_for_the_identity_link_and_for_many_classes(homes, rng):
     hints = rng.normal(0, 2, (len(y), 3))
     model = Classifier().fit(X, (hints + rng.gumbel(size=hints.shape)).argmax(1), init_score=hints)
     assert model.term_importances().max() < 0.1
+
+
+@pytest.mark.parametrize("objective", ["poisson_deviance", "gamma_deviance", "rmse_log"])
+@pytest.mark.parametrize("validation_size", [0, 0.15])
+def test_a_wild_offset_is_refused_or_gives_finite_scores(homes, rng, objective, validation_size):
+    days = rng.uniform(1, 365, len(homes[1]))
+    model = Regressor(objective=objective, validation_size=validation_size, max_rounds=200)
+    with pytest.raises(gw.DataError, match="should be a logarithm"):
+        model.fit(*homes, init_score=days)
+    model.fit(*homes, init_score=days / 10)
+    assert np.isfinite(model.predict(homes[0], days / 10)).all()
 
 
 def test_the_last_evaluation_set_stops_the_bags(homes):

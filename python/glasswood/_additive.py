@@ -85,9 +85,9 @@ class AdditiveModel(Estimator):
     def _has_classes(self) -> bool:
         return self._compiled.outputs > 1
 
-    def _as_dataset(self, X: Any, base_margin: Any, label: str | None = None) -> Dataset:
+    def _as_dataset(self, X: Any, base_margin: Any, *labels: Any) -> Dataset:
         """A frame may have the columns that `feature_names` renamed in training."""
-        data = super()._as_dataset(X, base_margin, label)
+        data = super()._as_dataset(X, base_margin, *labels)
         if data is not X:
             data._features.rename(json.loads(self._compiled.attributes.get(RENAMES, "{}")))
         return data
@@ -202,7 +202,7 @@ class AdditiveModel(Estimator):
     ) -> LocalExplanation:
         """Each term's score for each row. `y`, which may name a column, is shown beside them."""
         given, model = offset(init_score, base_margin), self._compiled
-        data = self._as_dataset(X, given, y if isinstance(y, str) else None)
+        data = self._as_dataset(X, given, y)
         features, rows = data._features, data.num_row()
         predictions, offsets = (
             self._predict(data, "prediction", given, None),

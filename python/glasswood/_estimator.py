@@ -52,7 +52,7 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
             X = as_frame(X)
             y = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
             sample_weight = _vectors.resolve(X, sample_weight, "sample_weight")
-            X = Dataset(X, _exclude=names)
+            X = self._as_dataset(X, None, *names)
         mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
         return float(mixin.score(self, X, y, sample_weight))
 

@@ -151,17 +151,18 @@ class Model:
         shape = (-1, model.outputs, model.features + 1)
         return values.reshape(shape), None if squares is None else squares.reshape(*shape, shape[2])
 
-    def _as_dataset(self, X: Any, base_margin: Any, label: str | None = None) -> Dataset:
+    def _as_dataset(self, X: Any, base_margin: Any, *labels: Any) -> Dataset:
+        """Those of `labels` that name a column keep it, but not as a feature."""
         if isinstance(X, Dataset):
             return X
         model = self._compiled
         names, column = model.feature_names, model.attributes.get(BASE_MARGIN_COLUMN)
         column = column if base_margin is None else base_margin
-        needed = names and [*names, *(name for name in (column, label) if isinstance(name, str))]
+        needed = names and [*names, *(name for name in (column, *labels) if isinstance(name, str))]
         return Dataset(
             as_frame(X, needed),
             base_margin=column if isinstance(base_margin, str) else None,
-            _exclude=[label],
+            _exclude=labels,
         )
 
     def _offsets(self, data: Dataset, base_margin: Any) -> Floats | float | None:

@@ -59,7 +59,7 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     }
     let history =
         Curve::empty(evals.iter().map(|eval| eval.0.as_str()), &[watch::metric(loss, outputs)])?;
-    let targets = &Targets::new(loss, outputs, &sets);
+    let targets = &Targets::new(loss, outputs, &sets)?;
     let columns =
         columns::read_all(&readers, &mut structure.features, &terms.directions, targets, runtime)?;
     let weight = |&row: &u32| data.weights.as_ref().map_or(1.0, |weights| weights[row as usize]);
@@ -115,6 +115,11 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     }
     let Fitting { context, mut model, shapes, watchers, .. } = fitting;
     assembly::refit_intercepts(&mut model, &shapes, context)?;
+    ensure!(
+        model.scores.iter().flatten().chain(&model.intercepts).all(|score| score.is_finite()),
+        Data,
+        "the fit overflowed; check the labels, weights and offsets for extreme values"
+    );
     model.drop_spare_levels();
     Ok(EbmFit { model, history: watchers.history })
 }

@@ -83,6 +83,7 @@ pub(super) struct Pace {
     fall: f64,
     /// Below this, gains are only the rounding of float32.
     lowest_level: f64,
+    stops_early: bool,
     pub best_loss: f64,
     /// How many passes its best model includes.
     pub best_passes: usize,
@@ -121,6 +122,7 @@ impl<'a> Schedule<'a> {
             level: f64::from(f32::MAX),
             fall: FIRST_FALL,
             lowest_level: 1e-30,
+            stops_early: params.early_stopping_rounds > 0 && !losses[lane].is_nan(),
             best_loss: losses[lane],
             best_passes: 0,
             reference: losses[lane],
@@ -210,8 +212,7 @@ impl<'a> Schedule<'a> {
     /// Keeps the best pass, and stops a bag that has run out of patience or of rounds.
     fn judge(&mut self, lane: usize, loss: f64, rounds: f64, is_smoothing: bool) {
         let (params, pace) = (self.params, &mut self.paces[lane]);
-        let stops_early = params.early_stopping_rounds > 0 && !loss.is_nan();
-        if !stops_early || loss < pace.best_loss {
+        if !pace.stops_early || loss < pace.best_loss {
             (pace.best_passes, pace.best_loss) = (self.passes, loss);
         }
         let patience = params.early_stopping_rounds as f64;
@@ -221,7 +222,7 @@ impl<'a> Schedule<'a> {
         {
             (pace.reference, pace.waited) = (pace.best_loss, 0.0);
         }
-        let has_stalled = stops_early && pace.waited >= patience;
+        let has_stalled = pace.stops_early && pace.waited >= patience;
         pace.is_running &= !has_stalled && pace.steps + 0.5 < params.max_rounds as f64 * self.terms;
     }
 }

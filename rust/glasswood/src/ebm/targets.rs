@@ -5,10 +5,10 @@ use std::ops::Range;
 use fearless_simd::{f32x8, prelude::*};
 
 use crate::data::Dataset;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::math::ln;
 use crate::memory::zeros;
-use crate::objective::{Loss, Slopes, Units};
+use crate::objective::{Loss, MAX_LOG, Slopes, Units};
 use crate::parallel::Runtime;
 use crate::simd::{Lanes, vectorized};
 use crate::sum::{order_free_sum, weighted_mean};
@@ -34,7 +34,7 @@ pub(super) struct Targets {
 }
 
 impl Targets {
-    pub fn new(loss: Loss, outputs: usize, sets: &[&Dataset]) -> Self {
+    pub fn new(loss: Loss, outputs: usize, sets: &[&Dataset]) -> Result<Self> {
         let weight =
             |data: &Dataset, row: u32| data.weights.as_ref().map_or(1.0, |all| all[row as usize]);
         let offset = |data: &Dataset, row: u32, output| {
@@ -102,7 +102,14 @@ impl Targets {
                 }
             }
         }
-        targets
+        let farthest = targets.offsets.iter().fold(0f32, |far, offset| far.max(offset.abs()));
+        ensure!(
+            !loss.has_log_link() || farthest <= MAX_LOG,
+            Data,
+            "an offset lies {farthest} from their mean, and at most {MAX_LOG} is supported; with {loss} \
+             it should be a logarithm, such as that of an exposure"
+        );
+        Ok(targets)
     }
 
     pub fn training_rows(&self) -> usize {

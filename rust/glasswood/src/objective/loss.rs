@@ -53,6 +53,9 @@ const XGBOOST_NAMES: [(&str, &str); 7] = [
     ("reg:pseudohubererror", "pseudo_huber"),
 ];
 
+/// A log link's margins count up to this far from the mean label's, which keeps their powers finite.
+pub(crate) const MAX_LOG: f32 = 25.0;
+
 /// Gradients and hessians, of one row or summed over many. They fill a cache line.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -138,8 +141,6 @@ impl Loss {
         weight: f32x8<S>,
         out: &mut [Slopes],
     ) -> f32x8<S> {
-        // Keeps squares of sums of means finite, far beyond any useful prediction.
-        const MAX_LOG: f32 = 25.0;
         let margin = margins[0].get(label.token());
         let (one, log) = (f32x8::splat(label.token(), 1.0), margin.clamp(-MAX_LOG, MAX_LOG));
         let (gradient, hessian, deviance) = match self {

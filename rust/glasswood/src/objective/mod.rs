@@ -7,7 +7,7 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, prelude::*};
 
 pub use loss::Loss;
-pub(crate) use loss::{Slopes, Units};
+pub(crate) use loss::{MAX_LOG, Slopes, Units};
 
 use crate::error::Result;
 use crate::gradients::Packed;
