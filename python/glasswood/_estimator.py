@@ -103,8 +103,13 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
             return chances
         return _core.with_complements(chances)
 
-    def _likeliest(self, chances: Floats) -> NDArray[Any]:
-        labels: NDArray[Any] = self.classes_[self._per_class(chances).argmax(axis=1)]
+    def _likeliest(self, margins: Floats) -> NDArray[Any]:
+        if np.isnan(margins).any():
+            row = np.argwhere(np.isnan(margins))[0, 0]
+            raise DataError(f"row {row} has a score of NaN, so it has no likeliest label")
+        chosen = margins.argmax(axis=1) if margins.ndim == 2 else margins > 0
+        # A model that saw one class has a margin for two.
+        labels: NDArray[Any] = self.classes_.take(chosen, mode="clip")
         return labels
 
 

@@ -269,14 +269,7 @@ class ExplainableBoostingClassifier(Classifier, _ExplainableBoosting):
     ) -> NDArray[Any]:
         """The likeliest label of each row, or with `output_margin` the margins."""
         margins = self._predict(X, "margin", offset(init_score, base_margin), None)
-        if output_margin:
-            return margins
-        if np.isnan(margins).any():
-            row = np.argwhere(np.isnan(margins))[0, 0]
-            raise DataError(f"row {row} has a score of NaN, so it has no likeliest label")
-        chosen = margins.argmax(axis=1) if margins.ndim == 2 else margins > 0
-        labels: NDArray[Any] = self.classes_.take(chosen, mode="clip")
-        return labels
+        return margins if output_margin else self._likeliest(margins)
 
     def predict_proba(self, X: Any, init_score: Any = None, *, base_margin: Any = None) -> Floats:
         """Each row's probability of each of `classes_`."""

@@ -304,9 +304,8 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
         iteration_range: Rounds = None,
     ) -> NDArray[Any]:
         """The likeliest label of each row, or with `output_margin` the margins."""
-        if output_margin:
-            return self._predict(X, "margin", base_margin, iteration_range)
-        return self._likeliest(self._predict(X, "probability", base_margin, iteration_range))
+        margins = self._predict(X, "margin", base_margin, iteration_range)
+        return margins if output_margin else self._likeliest(margins)
 
     def predict_proba(
         self, X: Any, *, base_margin: Any = None, iteration_range: Rounds = None
@@ -316,7 +315,7 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[NDArray[Any]]:
         """What `predict` gives after each round in turn."""
-        return map(self._likeliest, self._stages(X, "probability", base_margin))
+        return map(self._likeliest, self._stages(X, "margin", base_margin))
 
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
         """What `predict_proba` gives after each round in turn."""
