@@ -47,7 +47,7 @@ def hessboost(work, threads):
 
 def as_codes(X):
     """A float32 matrix with categories as their codes, and the positions of those columns."""
-    if isinstance(X, np.ndarray):
+    if not isinstance(X, pl.DataFrame):
         return X, []
     categorical = [at for at, dtype in enumerate(X.dtypes) if dtype == pl.Enum]
     return X.select(pl.all().to_physical().cast(pl.Float32)).to_numpy(order="c"), categorical

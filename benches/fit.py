@@ -16,10 +16,8 @@ MAX_TURNS = 15
 SECONDS_PER_WORKLOAD = 15
 
 
-def race(work):
-    """Each contender's best time and its test loss. They take turns, so that drift hits all."""
-    fits = {name: contender(work, THREADS) for name, contender in CONTENDERS.items()}
-    fits["Glasswood, 1 thread"] = CONTENDERS["Glasswood"](work, 1)
+def take_turns(fits, loss):
+    """Each fit's best time and its test loss. They take turns, so that drift hits all."""
     seconds, losses = dict.fromkeys(fits, math.inf), {}
     deadline = time.perf_counter() + SECONDS_PER_WORKLOAD
     for turn in range(MAX_TURNS):
@@ -31,7 +29,7 @@ def race(work):
             predict = fit()
             seconds[name] = min(seconds[name], time.perf_counter() - start)
             if turn == 0:
-                losses[name] = work.loss(predict())
+                losses[name] = loss(predict())
     return seconds, losses
 
 
@@ -42,7 +40,9 @@ def main(names):
     print("| --- " * (len(CONTENDERS) + 3) + "|")
     ratios = []
     for name, work in available({name: (HEADLINE | OTHER)[name] for name in chosen}):
-        seconds, losses = race(work)
+        fits = {name: contender(work, THREADS) for name, contender in CONTENDERS.items()}
+        fits["Glasswood, 1 thread"] = CONTENDERS["Glasswood"](work, 1)
+        seconds, losses = take_turns(fits, work.loss)
         ours = seconds["Glasswood"]
         ratios.append(min(seconds[peer] for peer in PEERS) / ours)
         cells = [f"{seconds[each]:.3g} s ({losses[each]:.4g})" for each in CONTENDERS]

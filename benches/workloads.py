@@ -72,13 +72,17 @@ def derived(name, target, classes, rows=None, drop=(), keep=True, seed=0):
     return split(frame, classes, rows, seed)
 
 
-def split(frame, classes, rows, seed):
-    """Three quarters of a shuffled data set train. Strings become Enum columns."""
-    frame = frame.with_columns(
+def with_enums(frame):
+    return frame.with_columns(
         column.cast(pl.Enum(column.drop_nulls().unique().sort()))
         for column in frame
         if column.dtype == pl.String
     )
+
+
+def split(frame, classes, rows, seed):
+    """Three quarters of a shuffled data set train. Strings become Enum columns."""
+    frame = with_enums(frame)
     frame = frame[np.random.default_rng(seed).permutation(len(frame))]
     y = frame["target"].to_physical().to_numpy().astype(np.float32)
     X = frame.drop("target")

@@ -264,7 +264,7 @@ def test_degenerate_shapes(loans):
         (np.zeros(2), "Reshape"),
         ([[1, 2], [3]], "one length"),
         (np.zeros((2, 1), complex), "Complex"),
-        (scipy.sparse.eye(2), "sparse"),
+        (scipy.sparse.eye(2, dtype=complex), "Complex"),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), "two columns are named 'a'"),
         ("data.csv", "must be a frame"),
     ],

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import callbacks
 from ._booster import Booster
 from ._core import __version__
+from ._cv import cv
 from ._dataset import Dataset
 from ._explanation import Explanation
 from ._loading import load
@@ -21,10 +22,11 @@ from .errors import (
 
 if TYPE_CHECKING:
     from .ebm import ExplainableBoostingClassifier, ExplainableBoostingRegressor, merge_ebms
-    from .estimators import BoostedTreesClassifier, BoostedTreesRegressor
+    from .estimators import BoostedTreesClassifier, BoostedTreesRanker, BoostedTreesRegressor
 
 __all__ = [
     "BoostedTreesClassifier",
+    "BoostedTreesRanker",
     "BoostedTreesRegressor",
     "Booster",
     "DataError",
@@ -39,6 +41,7 @@ __all__ = [
     "TooLargeError",
     "__version__",
     "callbacks",
+    "cv",
     "load",
     "merge_ebms",
     "train",

@@ -40,6 +40,10 @@ class _Layout:
         return [self.model.term(at) for at in range(self.model.terms)]
 
 
+def has_labels(model: _core.Ebm) -> bool:
+    return model.link in ("logit", "mlogit") and model.objective != "cross_entropy"
+
+
 class AdditiveModel(Estimator):
     """The tables named in `_TABLES` belong to Python, and the core borrows them for each call."""
 
@@ -56,8 +60,8 @@ class AdditiveModel(Estimator):
         self.term_scores_ = [scores for scores, _, _ in tables]
         self.bin_weights_ = [weights for _, weights, _ in tables]
         self.standard_deviations_ = [deviations for _, _, deviations in tables]
-        has_classes = model.link in ("logit", "mlogit")
-        self.intercept_ = np.array(model.intercepts) if has_classes else model.intercepts[0]
+        is_array = has_labels(model) or model.outputs > 1
+        self.intercept_ = np.array(model.intercepts) if is_array else model.intercepts[0]
         self.n_features_in_ = model.features
         return self
 
@@ -83,6 +87,10 @@ class AdditiveModel(Estimator):
 
     @property
     def _has_classes(self) -> bool:
+        return self._compiled.link == "mlogit"
+
+    @property
+    def _has_outputs(self) -> bool:
         return self._compiled.outputs > 1
 
     def _as_dataset(self, X: Any, base_margin: Any, *labels: Any) -> Dataset:
@@ -139,7 +147,7 @@ class AdditiveModel(Estimator):
         spreads = np.array([spread for _, spread, _ in self._compiled.bags]).reshape(
             -1, self._compiled.outputs
         )
-        intercepts: Floats = self.intercept_ + (spreads if self._has_classes else spreads[:, 0])
+        intercepts: Floats = self.intercept_ + (spreads if self._has_outputs else spreads[:, 0])
         return intercepts
 
     @property
@@ -165,7 +173,7 @@ class AdditiveModel(Estimator):
     def eval_terms(self, X: Any) -> Floats:
         """What each term adds to each row's margin: (rows, terms[, classes])."""
         data, model = self._as_dataset(X, None), self._compiled
-        shape = (data.num_row(), model.terms, *([model.outputs] if self._has_classes else []))
+        shape = (data.num_row(), model.terms, *([model.outputs] if self._has_outputs else []))
         return self._request(data, 0, None).eval_terms().reshape(shape)
 
     def predict_with_uncertainty(
@@ -173,7 +181,7 @@ class AdditiveModel(Estimator):
     ) -> Floats:
         """Each row's margin and its standard deviation over the bags: (rows[, classes], 2)."""
         pairs = self._request(X, offset(init_score, base_margin), None).uncertainty()
-        return pairs.reshape(-1, *([self._compiled.outputs] if self._has_classes else []), 2)
+        return pairs.reshape(-1, *([self._compiled.outputs] if self._has_outputs else []), 2)
 
     def explain_global(self, name: str | None = None) -> GlobalExplanation:
         """Every term's shape, uncertainty and importance, as they are now."""
@@ -209,13 +217,12 @@ class AdditiveModel(Estimator):
             self._offsets(data, given),
         )
         if y is not None:
-            y = _vectors.one_per_row(
-                _vectors.as_array(_vectors.resolve(features.frame, y, "y"), "y"), rows, "y"
-            )
+            y = _vectors.as_array(_vectors.resolve(features.frame, y, "y"), "y")
+            y = y if _vectors.has_columns(y, rows) else _vectors.one_per_row(y, rows, "y")
         if hasattr(self, "classes_"):
             predictions = self._per_class(predictions)
             y = None if y is None else _labels.encode(y, self.classes_)
-        bases = np.zeros((rows, model.outputs) if self._has_classes else rows)
+        bases = np.zeros((rows, model.outputs) if self._has_outputs else rows)
         bases.reshape(-1)[:] = 0 if offsets is None else offsets
         return LocalExplanation(
             **self._terms(name),

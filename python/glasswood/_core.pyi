@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
-_Dataset: TypeAlias = tuple[Table, _Floats, _Floats | None, _Floats | float | None]
+_History: TypeAlias = list[tuple[str, str, list[float], list[float]]]
 
 PARAMETER_NAMES: list[list[str]]
 SIMD_LEVEL: str
@@ -22,7 +22,7 @@ class Column:
 class Table:
     def __new__(
         cls,
-        values: NDArray[Any] | list[Column],
+        values: NDArray[Any] | tuple[Any, ...] | list[Column],
         names: Sequence[str] | None,
         categorical: Sequence[int],
         missing: float,
@@ -30,7 +30,9 @@ class Table:
 
 @final
 class Params:
-    def __new__(cls, pairs: Sequence[tuple[str, str]]) -> Self: ...
+    def __new__(cls, pairs: Sequence[tuple[str, str]], model: Forest | None = None) -> Self: ...
+    @property
+    def objective(self) -> str: ...
     @property
     def rounds(self) -> int: ...
     @property
@@ -49,6 +51,7 @@ class Forest:
     def nodes(self) -> list[tuple[Any, ...]]: ...
     def kind(self, feature: int) -> str | list[Any]: ...
     def importance(self, kind: str) -> list[float]: ...
+    def slice(self, rounds: Sequence[int]) -> Forest: ...
     def with_missing(self, marker: float) -> Forest: ...
     def with_attributes(self, attributes: dict[str, str]) -> Forest: ...
     @property
@@ -149,17 +152,20 @@ def ebm_defaults(is_classifier: bool) -> str: ...
 def train_ebm(
     params: Sequence[tuple[str, str]],
     wishes: object,
-    datasets: Sequence[_Dataset],
+    datasets: Sequence[object],
     evals: Sequence[tuple[str, int]],
     bags: NDArray[np.int8] | None,
     hooks: object,
-) -> tuple[Ebm, list[tuple[str, str, list[float]]]]: ...
+) -> tuple[Ebm, _History]: ...
 def with_complements(chances: _Floats) -> _Floats: ...
 def strongest(values: _Floats, count: int) -> NDArray[np.uintp]: ...
 def train(
-    params: Params,
-    datasets: Sequence[_Dataset],
-    evals: Sequence[tuple[str, int]],
-    early_stopping: object,
-    hooks: object,
-) -> tuple[Forest, list[tuple[str, str, list[float]]]]: ...
+    plan: object, datasets: Sequence[object], hooks: object
+) -> tuple[list[Forest], _History]: ...
+def fold_numbers(
+    rows: int,
+    count: int,
+    seed: int | None,
+    groups: NDArray[np.int64] | None,
+    labels: _Floats | None,
+) -> NDArray[np.uintp]: ...

@@ -5,56 +5,70 @@ import dataclasses
 import json
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score, r2_score
 
 from . import _core, _labels, _vectors
 from ._dataset import Dataset
 from ._frames import as_frame
 from ._model import Model, Rounds
+from ._parameters import as_plain
 from ._vectors import Floats
 from .callbacks import EvalsLog
 from .errors import DataError, ModelFileError, ParameterError, SchemaError
+
+
+class Part(NamedTuple):
+    """The rows of a training or an evaluation set, as an estimator's caller gives them."""
+
+    X: Any
+    y: Any
+    weight: Any = None
+    base_margin: Any = None
+    qid: Any = None
+    group: Any = None
 
 
 class Estimator(Model, BaseEstimator):  # type: ignore[misc]
     evals_result_: EvalsLog
 
     def _datasets(
-        self,
-        given: tuple[Any, Any, Any, Any],
-        evals: list[tuple[Any, Any, Any, Any]],
-        missing: float | None = None,
-        **options: Any,
+        self, given: Part, evals: list[Part], missing: float | None = None, **options: Any
     ) -> tuple[Dataset, list[tuple[Dataset, str]], NDArray[Any] | None]:
-        """From X, y, weights and base margins: the training set, evaluation sets and classes."""
-        training, labels = _unlabelled(*given, missing=missing, **options)
-        classes = _labels.find_classes(labels) if isinstance(self, ClassifierMixin) else None
+        """The training set, the evaluation sets and the classes."""
+        is_classifier = isinstance(self, ClassifierMixin)
+        training, labels = _unlabelled(given, is_classifier, missing=missing, **options)
+        classes = _labels.find_classes(labels) if is_classifier else None
         training.set_label(labels if classes is None else _labels.encode(labels, classes))
         named: list[tuple[Dataset, str]] = []
-        for parts in evals:
+        for part in evals:
             data, name = training, f"validation_{len(named)}"
-            if any(part is not same for part, same in zip(parts, given, strict=True)):
+            if any(own is not same for own, same in zip(part, given, strict=True)):
                 try:
-                    data = _evaluation_set(parts, given[2], classes, missing)
+                    data = _evaluation_set(part, given.weight, classes, missing)
                 except DataError as error:
                     raise type(error)(f'evaluation set "{name}": {error}') from None
             named.append((data, name))
         return training, named, classes
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R² for a regressor. `y` and `sample_weight` may name columns of X."""
-        if names := [name for name in (y, sample_weight) if isinstance(name, str)]:
-            X = as_frame(X)
-            y = _vectors.as_array(_vectors.resolve(X, y, "y"), "y")
-            sample_weight = _vectors.resolve(X, sample_weight, "sample_weight")
-            X = self._as_dataset(X, None, *names)
-        mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
-        return float(mixin.score(self, X, y, sample_weight))
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """Accuracy, or R² for a regressor. The arguments after X may name its columns."""
+        X = as_frame(X)
+        names = [name for given in (y, sample_weight) for name in _vectors.names(X, given)]
+        y = _vectors.resolve(X, y, "y")
+        y = _vectors.as_array(y, "y") if names else y
+        predictions = self.predict(
+            self._as_dataset(X, base_margin, *names), base_margin=base_margin
+        )
+        judge = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+        return float(
+            judge(y, predictions, sample_weight=_vectors.resolve(X, sample_weight, "sample_weight"))
+        )
 
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         try:
@@ -62,15 +76,19 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
         except SchemaError as error:  # scikit-learn's checks look for the class's name.
             raise SchemaError(str(error).replace("the model", type(self).__name__, 1)) from None
 
-    def _describe(self, name: str, **replaced: Any) -> str:
+    def _describe(self, name: str) -> str:
         """The class, labels and parameters, as a model file holds them."""
         params, defaults = {}, self._defaults()
-        for parameter, value in (self.get_params(deep=False) | replaced).items():
+        for parameter, value in self.get_params(deep=False).items():
             if value is None and defaults.get(parameter) is None:
                 continue
+            if hasattr(value, "items"):
+                # JSON would turn a position that is a key into text, which names no feature.
+                names = dict(enumerate(self._compiled.labels))
+                value = {names.get(key, key): own for key, own in value.items()}
             # Callbacks and random generators are code and state, which a model file never holds.
             with contextlib.suppress(TypeError):
-                params[parameter] = json.loads(json.dumps(value, default=_as_plain))
+                params[parameter] = json.loads(json.dumps(value, default=as_plain))
         description = {
             "class": name,
             "params": params,
@@ -84,7 +102,8 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
 
@@ -117,10 +136,6 @@ class Regressor(RegressorMixin):  # type: ignore[misc]
     score = Estimator.score
 
 
-def _as_plain(item: Any) -> Any:
-    return item.tolist() if hasattr(item, "tolist") else list(item)
-
-
 def as_seed(random_state: Any) -> Any:
     """A number drawn from a generator; anything else as it is."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
@@ -129,19 +144,19 @@ def as_seed(random_state: Any) -> Any:
 
 
 def eval_parts(
-    eval_set: Sequence[tuple[Any, Any]] | None,
-    weights: Sequence[Any] | None,
-    margins: Sequence[Any] | None,
-) -> list[tuple[Any, Any, Any, Any]]:
+    eval_set: Sequence[tuple[Any, Any]] | None, **lists: Sequence[Any] | None
+) -> list[Part]:
+    """`lists` are the other fields of a `Part`, in order, by the names that the caller knows."""
     pairs = list(eval_set or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ParameterError("eval_set must be a list of (X, y) pairs")
-    weights, margins = ([None] * len(pairs) if v is None else v for v in (weights, margins))
-    if len(weights) != len(pairs) or len(margins) != len(pairs):
-        raise ParameterError(
-            "sample_weight_eval_set and base_margin_eval_set need one entry for each of eval_set"
-        )
-    return [(X, y, w, margin) for (X, y), w, margin in zip(pairs, weights, margins, strict=True)]
+    for name, values in lists.items():
+        if values is not None and len(values) != len(pairs):
+            raise ParameterError(f"{name} needs one entry for each of eval_set")
+    return [
+        Part(*pair, *(None if values is None else values[at] for values in lists.values()))
+        for at, pair in enumerate(pairs)
+    ]
 
 
 @contextlib.contextmanager
@@ -155,32 +170,31 @@ def restoring() -> Iterator[None]:
         ) from error
 
 
-def _unlabelled(
-    X: Any, y: Any, weight: Any, base_margin: Any, **options: Any
-) -> tuple[Dataset, NDArray[Any]]:
+def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Dataset, NDArray[Any]]:
     """A data set that still lacks its labels, and those as an array."""
+    info = part._asdict()
+    X, y = info.pop("X"), info.pop("y")
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None")
     frame = as_frame(X)
     labels = _vectors.as_array(_vectors.resolve(frame, y, "y"), "y")
-    if labels.shape == (frame.shape[0], 1):
+    if is_classifier and labels.shape == (frame.shape[0], 1):
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=4)
-    labels = _vectors.one_per_row(labels, frame.shape[0], "y")
-    return Dataset(frame, weight=weight, base_margin=base_margin, _exclude=[y], **options), labels
+    if is_classifier or not _vectors.has_columns(labels, frame.shape[0]):
+        labels = _vectors.one_per_row(labels, frame.shape[0], "y")
+    return Dataset(frame, _exclude=[y], **info, **options), labels
 
 
 def _evaluation_set(
-    parts: tuple[Any, Any, Any, Any],
-    training_weight: Any,
-    classes: NDArray[Any] | None,
-    missing: float | None,
+    part: Part, training_weight: Any, classes: NDArray[Any] | None, missing: float | None
 ) -> Dataset:
     """Weights that training took from a column are found again by its name."""
-    X, y, weight, base_margin = parts
-    frame = as_frame(X)
+    frame, weight = as_frame(part.X), part.weight
     if weight is None and isinstance(training_weight, str):
         weight = None if frame.find(training_weight) is None else training_weight
-    data, labels = _unlabelled(frame, y, weight, base_margin, missing=missing)
+    data, labels = _unlabelled(
+        part._replace(X=frame, weight=weight), classes is not None, missing=missing
+    )
     data.set_label(labels if classes is None else _labels.encode(labels, classes))
     return data

@@ -1,9 +1,11 @@
 """The columns of a frame that are features, as a table for the core."""
 
+import copy
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
 from ._frames import Frame
@@ -54,6 +56,16 @@ class Features:
             positions = range(self.shape[1]) if kept is None else kept
             self._tables[kept, may_mix] = self._convert(positions, may_mix)
         return self._tables[kept, may_mix]
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        part = copy.copy(self)
+        part.frame, part.shape = self.frame.take(rows), (len(rows), self.shape[1])
+        return part
+
+    def named(self, names: Sequence[str] | None) -> Self:
+        other = copy.copy(self)
+        other.names = None if names is None else self._checked_names(names, self.names)
+        return other
 
     def renames(self) -> dict[str, str]:
         """The given name of each of the frame's columns, if any differs from its own."""

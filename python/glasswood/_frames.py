@@ -1,5 +1,6 @@
 """Whatever users pass as X, behind one interface."""
 
+import functools
 import json
 import sys
 import weakref
@@ -27,9 +28,12 @@ class Frame:
     names: list[str] | None
     shape: tuple[int, int]
 
-    def matrix(self) -> NDArray[Any] | None:
-        """All of it as one float array, if that costs no large copy."""
+    def matrix(self) -> NDArray[Any] | tuple[Any, ...] | None:
+        """All of it as one float array or its sparse parts, if that costs no large copy."""
         return None
+
+    def take(self, rows: NDArray[np.intp]) -> "Frame":
+        raise NotImplementedError
 
     def column(self, at: int, name: str) -> _core.Column:
         raise NotImplementedError
@@ -53,9 +57,13 @@ class Frame:
         """A column's categories as its type lists them, and whether the type calls them ordered."""
         return None, False
 
-    def find(self, name: str) -> Any:
+    def find(self, name: str | None) -> Any:
         """The series of this name, if there is one."""
-        return self.series(self.names.index(name)) if self.names and name in self.names else None
+        return (
+            self.series(self.names.index(name))
+            if name is not None and self.names and name in self.names
+            else None
+        )
 
 
 class _Matrix(Frame):
@@ -77,6 +85,36 @@ class _Matrix(Frame):
     def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
         return _Matrix(self._array.copy("K")), positions
 
+    def take(self, rows: NDArray[np.intp]) -> Frame:
+        return _Matrix(self._array[rows])
+
+
+class _Sparse(Frame):
+    def __init__(self, matrix: Any) -> None:
+        _check_numbers(matrix)
+        self._matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+        self.names, self.shape = None, matrix.shape
+
+    def matrix(self) -> tuple[Any, ...]:
+        own = self._matrix
+        index = np.int32 if own.indptr.dtype == own.indices.dtype == np.int32 else np.int64
+        places = tuple(np.require(each, index, ["C", "A"]) for each in (own.indptr, own.indices))
+        values = np.require(own.data, _float_type(own.dtype), ["C", "A"])
+        return own.shape, own.format == "csr", places, values
+
+    @functools.cached_property
+    def _by_column(self) -> Any:
+        return self._matrix.tocsc()
+
+    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        return np.asarray(self._by_column[:, at : at + 1].toarray()[rows, 0])
+
+    def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
+        return _Sparse(self._matrix.copy()), positions
+
+    def take(self, rows: NDArray[np.intp]) -> Frame:
+        return _Sparse(self._matrix[rows])
+
 
 class _Polars(Frame):
     def __init__(self, frame: Any) -> None:
@@ -90,6 +128,9 @@ class _Polars(Frame):
 
     def series(self, at: int) -> Any:
         return self._series[at]
+
+    def take(self, rows: NDArray[np.intp]) -> Frame:
+        return _Polars(sys.modules["polars"].DataFrame(self._series)[rows])
 
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
         dtype = self._series[at].dtype
@@ -117,6 +158,9 @@ class _Pandas(Frame):
 
     def series(self, at: int) -> Any:
         return self._frame.iloc[:, at]
+
+    def take(self, rows: NDArray[np.intp]) -> Frame:
+        return _Pandas(self._frame.iloc[rows])
 
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
         dtype = self.series(at).dtype
@@ -157,6 +201,9 @@ class _Arrow(Frame):
 
         return pl.Series(self._table.column(at))
 
+    def take(self, rows: NDArray[np.intp]) -> Frame:
+        return _Arrow(self._table.take(rows).replace_schema_metadata())
+
 
 def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
     """A lazy frame computes only the `needed` columns, if it has them all."""
@@ -174,7 +221,7 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
     if _is_instance(data, "pandas", "DataFrame"):
         return _Pandas(data)
     if hasattr(data, "tocsr"):
-        raise DataTypeError("sparse input is not supported; pass X.toarray()")
+        return _Sparse(data)
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", (0, 0))) == 2:
         if type(data).__module__.startswith("pyarrow"):
             return _Arrow(sys.modules["pyarrow"].table(data))
@@ -231,19 +278,26 @@ def _is_instance(data: Any, module: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
-def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
-    """Numbers become aligned floats with forward strides; most arrays already are."""
+def _check_numbers(array: Any) -> None:
     if array.ndim != 2:
         raise DataError(
             f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
             "X.reshape(-1, 1) for one feature or X.reshape(1, -1) for one row"
         )
-    kind = array.dtype.kind
-    if kind == "c":
+    if array.dtype.kind == "c":
         raise DataTypeError("Complex data not supported")
+
+
+def _float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers become aligned floats with forward strides; most arrays already are."""
+    _check_numbers(array)
+    kind = array.dtype.kind
     if kind in "biuf":
-        is_short = array.itemsize <= (4 if kind == "f" else 2)
-        array = array.astype(np.float32 if is_short else np.float64, copy=False)
+        array = array.astype(_float_type(array.dtype), copy=False)
     if hasattr(array, "filled"):
         masked: Any = array
         array = (masked if kind in "biuf" else masked.astype(object)).filled(np.nan)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._vectors import Floats
+from ._vectors import Floats, check_present
 from .errors import DataError
 
 
 def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     """The distinct labels in ascending order, in the labels' own type."""
-    _check_present(labels)
+    check_present(labels, "label")
     if labels.dtype.kind == "O":
         try:
             classes = np.array(sorted(set(labels.tolist())), dtype=object)
@@ -33,7 +33,7 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 def encode(labels: NDArray[Any], classes: NDArray[Any]) -> Floats:
     """Each label's position among the classes."""
-    _check_present(labels)
+    check_present(labels, "label")
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
         positions[classes[positions] != labels] = -1
@@ -53,11 +53,3 @@ def to_json(classes: NDArray[Any]) -> dict[str, Any]:
 
 def from_json(saved: dict[str, Any]) -> NDArray[Any]:
     return np.array(saved["values"], dtype=saved["dtype"])
-
-
-def _check_present(labels: NDArray[Any]) -> None:
-    is_missing = labels != labels
-    if labels.dtype.kind == "O":
-        is_missing |= np.equal(labels, np.array(None))
-    for row in np.flatnonzero(is_missing)[:1]:
-        raise DataError(f"the label in row {row} is NaN or null; drop or fill it")

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _core, _vectors
 from ._cells import Cells
-from ._dataset import Dataset
+from ._dataset import BASE_MARGIN_COLUMN, Dataset
 from ._explanation import Explanation
 from ._frames import as_frame, as_plain_rows
 from ._vectors import Floats
@@ -15,8 +15,6 @@ from .errors import ParameterError
 
 if TYPE_CHECKING:
     import polars as pl
-
-BASE_MARGIN_COLUMN = "base_margin_column"
 
 Rounds: TypeAlias = tuple[int, int] | None
 

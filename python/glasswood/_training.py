@@ -1,30 +1,49 @@
-"""`train`, with XGBoost's signature."""
+"""`train`, with XGBoost's signature, and what it shares with `cv`."""
 
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+import dataclasses
+from collections.abc import Callable, MutableMapping, Sequence
 from contextlib import closing
+from os import PathLike
 from typing import Any
 
-from . import _core
+from . import _core, _parameters
 from ._booster import Booster
+from ._custom import Custom, Metric, Objective
 from ._dataset import Dataset
-from ._hooks import Hooks, as_log, check_callbacks
-from ._model import BASE_MARGIN_COLUMN
+from ._hooks import History, Hooks, as_log, check_callbacks
+from ._parameters import Given, Texts
 from ._progress import ProgressBar
-from .callbacks import EarlyStopping, EvaluationMonitor, TrainingCallback
+from .callbacks import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCallback
 from .errors import DataTypeError, ParameterError
 
 
+@dataclasses.dataclass
+class Plan:
+    """What the core is to do with a list of data sets."""
+
+    task: str
+    params: list[_core.Params]
+    evals: list[tuple[str, int]]
+    model: _core.Forest | None
+    custom: Custom
+    take_changes: Callable[[], list[tuple[str, str]]] = list
+    early_stopping: EarlyStopping | None = None
+
+
 def train(
-    params: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    params: Given,
     dtrain: Dataset,
     num_boost_round: int | None = None,
     evals: Sequence[tuple[Dataset, str]] | None = None,
     *,
+    obj: Objective | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
     evals_result: MutableMapping[str, Any] | None = None,
     verbose_eval: bool | int | None = True,
+    xgb_model: Any = None,
     callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: Metric | None = None,
 ) -> Booster:
     """Fits boosted trees.
 
@@ -33,80 +52,131 @@ def train(
         dtrain: The training data.
         num_boost_round: The number of rounds; 10 unless this or `n_estimators` is given.
         evals: Named data sets to score after each round.
+        obj: A custom objective: `obj(margins, dtrain)` returns gradients and hessians.
         maximize: Overrides the direction of the metric that stops the fit early.
         early_stopping_rounds: Stop after this many rounds in which the last metric on the last of
             `evals` has not improved, and keep the best round.
         evals_result: Receives every round's scores, by data set and metric.
         verbose_eval: Print the scores of every round, or of every so many.
+        xgb_model: A model, or its file, to add the rounds to. It is not changed.
         callbacks: Instances of `callbacks.TrainingCallback`.
+        custom_metric: `custom_metric(predictions, data)` returns a name and a score, or a list of
+            such pairs. With `obj`, the predictions are margins.
     """
-    evals = list(evals or ())
-    datasets = _distinct_datasets(dtrain, evals)
-    pairs = [*(params.items() if isinstance(params, Mapping) else params)]
-    pairs.append(("num_boost_round", num_boost_round))
-    if not dtrain._enable_categorical:
-        pairs.append(("enable_categorical", False))
-    checked = _core.Params(_as_text(pairs))
-
-    stopping, watchers = _sort_callbacks(callbacks or (), early_stopping_rounds, maximize)
-    if verbose_eval and evals:
-        watchers.append(EvaluationMonitor(int(verbose_eval)))
-    is_logging = any(isinstance(watcher, EvaluationMonitor) for watcher in watchers)
-    bar = ProgressBar(checked.rounds, enabled=checked.verbosity > 0 and not is_logging)
-    booster, column = Booster._of(None, checked.threads), dtrain._base_margin_column
-
-    def hold(forest: _core.Forest) -> Booster:
-        booster._fitted = forest.with_attributes({BASE_MARGIN_COLUMN: column}) if column else forest
-        return booster
-
-    hooks = Hooks(watchers, bar, hold)
-    with closing(bar):
-        forest, history = _core.train(
-            checked,
-            [data._for_training(dtrain) for data in datasets],
-            [(name, datasets.index(data)) for data, name in evals],
-            stopping,
-            hooks,
-        )
+    datasets, named = _distinct_datasets([dtrain], list(evals or ()))
+    earlier = as_booster(xgb_model)
+    texts, checked = prepare(params, dtrain, num_boost_round, earlier)
+    booster = Booster._of(earlier._fitted, checked.threads, texts)
+    plan = Plan("fit", [checked], named, earlier._fitted, Custom(datasets, obj, custom_metric))
+    plan.early_stopping, watchers = sort_callbacks(callbacks, early_stopping_rounds, maximize)
+    if verbose_eval and named:
+        watchers.append(EvaluationMonitor(period=int(verbose_eval)))
+    hooks, (forest,), history = run(plan, datasets, booster, watchers)
     if evals_result is not None:
         evals_result.clear()
         evals_result.update(as_log(history))
-    fitted: Booster = hooks.finish(forest, has_started=checked.rounds > 0)
+    fitted: Booster = hooks.finish(forest)
     return fitted
 
 
-def _distinct_datasets(dtrain: Dataset, evals: list[tuple[Dataset, str]]) -> list[Dataset]:
+def evaluate(
+    booster: Booster,
+    evals: Sequence[tuple[Dataset, str]],
+    metric: Metric | None,
+    params: Given | None = None,
+) -> History:
+    """A model's scores by its own metrics, or by those in `params`."""
+    datasets, named = _distinct_datasets([], list(evals))
+    checked = _parameters.compiled(_parameters.as_texts(params), booster._params, booster._forest)[
+        1
+    ]
+    plan = Plan("evaluate", [checked], named, booster._forest, Custom(datasets, None, metric))
+    columns = booster._forest.attributes
+    lent = [data._lend(booster.feature_names, columns, checked.objective) for data in datasets]
+    return _core.train(plan, lent, Hooks([], ProgressBar(None, enabled=False), id))[1]
+
+
+def as_booster(model: Any) -> Booster:
+    if isinstance(model, str | PathLike | bytes | bytearray | None):
+        return Booster(model_file=model)
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    if not isinstance(booster, Booster):
+        raise ParameterError(
+            f"xgb_model must be a Glasswood model of trees or a file, not {type(model).__name__}"
+        )
+    return booster
+
+
+def prepare(
+    params: Given, data: Dataset, rounds: int | None, earlier: Booster
+) -> tuple[Texts, _core.Params]:
+    """The parameters that a booster remembers, and those of this fit."""
+    pairs = [*_parameters.as_pairs(params), ("num_boost_round", rounds), *data._demands.items()]
+    texts = _parameters.as_texts(data._defaults) | _parameters.as_texts(pairs)
+    texts, checked = _parameters.compiled(texts, earlier._params, earlier._fitted)
+    texts.pop("n_estimators", None)
+    return texts, checked
+
+
+def run(
+    plan: Plan, datasets: list[Dataset], booster: Booster, watchers: list[TrainingCallback]
+) -> tuple[Hooks, list[_core.Forest], History]:
+    """Callbacks see `booster`, which holds the first model so far."""
+    checked, training = plan.params[0], datasets[0]
+    for watcher in watchers:
+        if isinstance(watcher, LearningRateScheduler):
+            watcher._check(checked.rounds)
+    attributes = {} if plan.model is None else plan.model.attributes
+    attributes |= training._columns
+    names = training.feature_names if plan.model is None else plan.model.feature_names
+    booster._fitted, told = None, dict(booster._params)
+
+    def hold(forest: _core.Forest) -> Booster:
+        own = attributes if booster._fitted is None else booster._fitted.attributes
+        booster._fitted = forest if own == forest.attributes else forest.with_attributes(own)
+        return booster
+
+    def take_changes() -> list[tuple[str, str]]:
+        changes = [pair for pair in booster._params.items() if pair not in told.items()]
+        told.update(changes)
+        return changes
+
+    plan.take_changes = take_changes
+    is_logging = any(isinstance(watcher, EvaluationMonitor) for watcher in watchers)
+    lent = [data._lend(names, attributes, checked.objective) for data in datasets]
+    with closing(
+        ProgressBar(checked.rounds, enabled=checked.verbosity > 0 and not is_logging)
+    ) as bar:
+        hooks = Hooks(watchers, bar, hold)
+        return hooks, *_core.train(plan, lent, hooks)
+
+
+def _distinct_datasets(
+    training: list[Dataset], evals: list[tuple[Dataset, str]]
+) -> tuple[list[Dataset], list[tuple[str, int]]]:
     """The training set first. When it is evaluated too, the core reuses its margins."""
-    if not isinstance(dtrain, Dataset):
-        raise DataTypeError(f"train takes a Dataset, not {type(dtrain).__name__}")
+    for data in training:
+        check_dataset(data)
     for entry in evals:
         match entry:
             case (Dataset(), str()):
                 pass
             case _:
                 raise ParameterError("evals must be a list of (Dataset, name) pairs")
-    return list(dict.fromkeys([dtrain, *(data for data, _ in evals)]))
+    datasets = list(dict.fromkeys([*training, *(data for data, _ in evals)]))
+    return datasets, [(name, datasets.index(data)) for data, name in evals]
 
 
-def _as_text(pairs: list[tuple[str, Any]]) -> list[tuple[str, str]]:
-    """XGBoost takes several metrics as a list, or as a repeated key."""
-    texts: list[tuple[str, str]] = []
-    metrics: list[Any] = []
-    for name, value in pairs:
-        if callable(value):
-            raise ParameterError(f"{name} must be given by name; a function is not supported")
-        if name == "eval_metric" and value is not None:
-            metrics += value if isinstance(value, list | tuple) else [value]
-        else:
-            texts.append((str(name), str(value)))
-    return [*texts, ("eval_metric", ",".join(map(str, metrics)))]
+def check_dataset(data: Any) -> None:
+    if not isinstance(data, Dataset):
+        raise DataTypeError(f"training takes a Dataset, not {type(data).__name__}")
 
 
-def _sort_callbacks(
-    callbacks: Sequence[TrainingCallback], patience: int | None, maximize: bool | None
+def sort_callbacks(
+    callbacks: Sequence[TrainingCallback] | None, patience: int | None, maximize: bool | None
 ) -> tuple[EarlyStopping | None, list[TrainingCallback]]:
     """Early stopping, which runs in the core, and the callbacks that run in Python."""
-    check_callbacks(callbacks)
+    check_callbacks(callbacks := callbacks or ())
     stopping = [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
     if patience:
         stopping.append(EarlyStopping(patience, maximize=maximize))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _core, _dumps
 from ._model import Model, Rounds, squeezed
 from ._vectors import Floats
 from .errors import ParameterError
@@ -48,9 +48,15 @@ class TreeModel(Model):
         schema |= dict.fromkeys(["gain", "cover", "value"], pl.Float64)
         return pl.DataFrame(rows, schema=schema, orient="row")
 
-    def get_dump(self, *, with_stats: bool = False) -> list[str]:
-        """Each tree as text, in XGBoost's layout. `with_stats` adds gains and covers."""
-        return self._forest.dump(with_stats)
+    def get_dump(self, *, with_stats: bool = False, dump_format: str = "text") -> list[str]:
+        """Each tree in XGBoost's "text" or "json" layout. `with_stats` adds gains and covers."""
+        if dump_format not in ("text", "json"):
+            raise ParameterError(f"dump_format must be 'text' or 'json', not {dump_format!r}")
+        return (
+            self._forest.dump(with_stats)
+            if dump_format == "text"
+            else _dumps.as_json(self._forest, with_stats)
+        )
 
     def _stages(self, X: Any, output: str, base_margin: Any) -> Iterator[Floats]:
         request = self._request(X, base_margin, None)

@@ -11,8 +11,23 @@ from .errors import DataError
 Floats: TypeAlias = NDArray[np.float64]
 
 
+def names(frame: Frame, values: Any) -> list[str]:
+    """The columns that `values` names. A list with a name for each row holds labels."""
+    if isinstance(values, str):
+        return [values]
+    if not isinstance(values, list | tuple) or not frame.names or len(values) == frame.shape[0]:
+        return []
+    return (
+        list(values)
+        if all(isinstance(name, str) and name in frame.names for name in values)
+        else []
+    )
+
+
 def resolve(frame: Frame, values: Any, role: str) -> Any:
-    """The column of `frame` that `values` names, or `values` itself if it is no name."""
+    """The column or columns of `frame` that `values` names, or else `values` itself."""
+    if isinstance(values, list | tuple) and names(frame, values):
+        return np.column_stack([as_floats(frame.find(name), role) for name in values])
     if not isinstance(values, str):
         return values
     column = frame.find(values)
@@ -56,6 +71,29 @@ def one_per_row(array: NDArray[Any], rows: int, role: str) -> NDArray[Any]:
             "or be the name of one column"
         )
     return array.reshape(rows)
+
+
+def has_columns(array: NDArray[Any], rows: int) -> bool:
+    return array.ndim == 2 and array.shape[0] == rows and array.shape[1] > 1
+
+
+def numbered(ids: Any, rows: int, role: str) -> NDArray[np.int64]:
+    """Ids of any type as numbers from 0, in the order in which they first appear."""
+    array = one_per_row(as_array(ids, role), rows, role)
+    check_present(array, role)
+    if array.dtype.kind == "O":
+        known: dict[Any, int] = {}
+        return np.array([known.setdefault(each, len(known)) for each in array], np.int64)
+    _, firsts, places = np.unique(array, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts)).astype(np.int64)[places]
+
+
+def check_present(values: NDArray[Any], role: str) -> None:
+    is_missing = values != values
+    if values.dtype.kind == "O":
+        is_missing |= np.equal(values, np.array(None))
+    for row in np.flatnonzero(is_missing)[:1]:
+        raise DataError(f"the {role} in row {row} is NaN or null; drop or fill it")
 
 
 def margins(values: Any, rows: int) -> Floats | float:

@@ -1,15 +1,29 @@
 """What watches a fit. The protocol is XGBoost's, and callbacks run on the calling thread."""
 
 import numbers
-from typing import Any, TypeAlias
+import pickle
+import time
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
 
 from ._booster import Booster
+from ._parameters import whole_number
 from .errors import ParameterError
 
-__all__ = ["EarlyStopping", "EvalsLog", "EvaluationMonitor", "TrainingCallback"]
+__all__ = [
+    "EarlyStopping",
+    "EvalsLog",
+    "EvaluationMonitor",
+    "LearningRateScheduler",
+    "TimeLimit",
+    "TrainingCallback",
+    "TrainingCheckPoint",
+]
 
 EvalsLog: TypeAlias = dict[str, dict[str, list[float]]]
-"""The score after each round, by evaluation set and metric."""
+"""The score after each round, by evaluation set and metric. In `cv`, a mean and a deviation."""
 
 
 class TrainingCallback:
@@ -53,7 +67,7 @@ class EarlyStopping(TrainingCallback):
     ) -> None:
         if not save_best:
             raise ParameterError("save_best=False is not supported: the best round is always kept")
-        self.rounds = _positive(rounds, "early stopping rounds")
+        self.rounds = whole_number(rounds, "early stopping rounds")
         self.metric_name = metric_name
         self.data_name = data_name
         self.maximize = maximize
@@ -63,13 +77,14 @@ class EarlyStopping(TrainingCallback):
 class EvaluationMonitor(TrainingCallback):
     """Prints the scores of every `period` rounds, and of the last."""
 
-    def __init__(self, period: int = 1) -> None:
-        self.period = _positive(period, "the period of logging")
+    def __init__(self, period: int = 1, *, show_stdv: bool = False) -> None:
+        self.show_stdv = show_stdv
+        self.period = whole_number(period, "the period of logging")
         self._unprinted = ""
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         scores = [
-            f"\t{data}-{metric}:{curve[-1]:.5f}"
+            f"\t{data}-{metric}:{self._shown(curve[-1])}"
             for data, curves in evals_log.items()
             for metric, curve in curves.items()
         ]
@@ -82,13 +97,82 @@ class EvaluationMonitor(TrainingCallback):
         self._print()
         return model
 
+    def _shown(self, score: float | tuple[float, float]) -> str:
+        numbers = score[: 1 + self.show_stdv] if isinstance(score, tuple) else [score]
+        return "+".join(f"{number:.5f}" for number in numbers)
+
     def _print(self) -> None:
         if self._unprinted:
             print(self._unprinted, flush=True)
         self._unprinted = ""
 
 
-def _positive(count: Any, what: str) -> int:
-    if not issubclass(type(count), numbers.Real) or not 0 < count < 2**63 or count % 1:
-        raise ParameterError(f"{what} must be a whole number of at least 1, not {count!r}")
-    return int(count)
+class LearningRateScheduler(TrainingCallback):
+    """Sets each round's learning rate, from a function of the round's number or from a list."""
+
+    def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
+        if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
+            raise ParameterError("learning_rates must be a function or a list")
+        self.learning_rates = learning_rates if callable(learning_rates) else list(learning_rates)
+
+    def before_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        rates = self.learning_rates
+        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        return False
+
+    def _check(self, rounds: int) -> None:
+        if not callable(self.learning_rates) and len(self.learning_rates) < rounds:
+            raise ParameterError(
+                f"got {len(self.learning_rates)} learning rates for {rounds} rounds"
+            )
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Saves the model as `<name>_<rounds>.json` whenever its rounds are a multiple of `interval`.
+
+    Pass such a file as `xgb_model` to go on from there.
+    """
+
+    def __init__(
+        self,
+        directory: str | PathLike[str],
+        name: str = "model",
+        as_pickle: bool = False,
+        interval: int = 100,
+    ) -> None:
+        self.directory = Path(directory)
+        self.name = name
+        self.as_pickle = as_pickle
+        self.interval = whole_number(interval, "interval")
+
+    def before_training(self, model: Booster) -> Booster:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        rounds = model.num_boosted_rounds()
+        if rounds % self.interval == 0 and self.as_pickle:
+            # Renamed once whole, so that a crash leaves no broken checkpoint.
+            unfinished = self.directory / f".{self.name}_{rounds}.part"
+            unfinished.write_bytes(pickle.dumps(model))
+            unfinished.replace(self.directory / f"{self.name}_{rounds}.pkl")
+        elif rounds % self.interval == 0:
+            model.save(self.directory / f"{self.name}_{rounds}.json")
+        return False
+
+
+class TimeLimit(TrainingCallback):
+    """Ends a fit with the first round that finishes so many seconds after the first one began."""
+
+    def __init__(self, seconds: float) -> None:
+        if not issubclass(type(seconds), numbers.Real) or not seconds >= 0:
+            raise ParameterError(f"seconds must be a number of at least 0, not {seconds!r}")
+        self.seconds = seconds
+        self._deadline = 0.0
+
+    def before_training(self, model: Booster) -> Booster:
+        self._deadline = time.monotonic() + self.seconds
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        return time.monotonic() >= self._deadline

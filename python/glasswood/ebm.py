@@ -12,21 +12,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _labels, _vectors, _wishes
-from ._additive import RENAMES, AdditiveModel, offset
-from ._estimator import Classifier, Regressor, as_seed, eval_parts, restoring
+from ._additive import RENAMES, AdditiveModel, has_labels, offset
+from ._estimator import Classifier, Part, Regressor, as_seed, eval_parts, restoring
 from ._hooks import Hooks, as_log, check_callbacks
 from ._loading import ESTIMATOR
-from ._model import BASE_MARGIN_COLUMN
 from ._progress import ProgressBar
 from ._vectors import Floats
-from .callbacks import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from .callbacks import (
+    EarlyStopping,
+    EvalsLog,
+    EvaluationMonitor,
+    LearningRateScheduler,
+    TrainingCallback,
+    TrainingCheckPoint,
+)
 from .errors import DataError, ParameterError
 
 __all__ = ["ExplainableBoostingClassifier", "ExplainableBoostingRegressor", "merge_ebms"]
 
 _DEFAULTS = json.loads(_core.ebm_defaults(False))
 _CLASSIFIER_DEFAULTS = json.loads(_core.ebm_defaults(True))
-_LOG_LOSS_NAMES = ("log_loss", "binary:logistic", "multi:softprob")
+_LOG_LOSS_NAMES = (
+    "log_loss",
+    "binary:logistic",
+    "binary:logitraw",
+    "multi:softprob",
+    "multi:softmax",
+)
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -62,6 +74,7 @@ class _ExplainableBoosting(AdditiveModel):
     max_leaves: int = _DEFAULTS["max_leaves"]
     monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = None
     objective: str = _DEFAULTS["objective"]
+    quantile_alpha: float | Sequence[float] | None = None
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = _DEFAULTS[
         "random_state"
@@ -100,8 +113,12 @@ class _ExplainableBoosting(AdditiveModel):
         """
         params = self._core_params()
         training, evals, classes = self._datasets(
-            (X, y, sample_weight, offset(init_score, base_margin)),
-            eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set),
+            Part(X, y, sample_weight, offset(init_score, base_margin)),
+            eval_parts(
+                eval_set,
+                sample_weight_eval_set=sample_weight_eval_set,
+                base_margin_eval_set=base_margin_eval_set,
+            ),
             feature_names=self.feature_names,
         )
         renames = training._features.renames()
@@ -111,8 +128,10 @@ class _ExplainableBoosting(AdditiveModel):
         wishes = _wishes.gather(
             training._features, self.feature_types, self.monotone_constraints, named, self.exclude
         )
-        datasets = [training._for_training(training, self.feature_types is not None)]
-        datasets += [data._for_training(training, True) for data, _ in evals]
+        is_survival = self.objective.startswith(("aft", "survival:aft"))
+        common = training.feature_names, training._columns, "survival:aft" if is_survival else ""
+        datasets = [training._lend(*common, self.feature_types is not None)]
+        datasets += [data._lend(*common, True) for data, _ in evals]
         reporter, watchers = _BagReporter(self.callback), self._watchers()
         is_logging = any(isinstance(watcher, EvaluationMonitor) for watcher in watchers)
 
@@ -132,23 +151,27 @@ class _ExplainableBoosting(AdditiveModel):
                 None if bags is None else _as_bags(bags, training.num_row()),
                 hooks,
             )
-        columns = {
-            BASE_MARGIN_COLUMN: training._base_margin_column,
-            RENAMES: renames and json.dumps(renames),
-        }
-        model = model.with_attributes({key: text for key, text in columns.items() if text})
-        self._adopt(model, classes, as_log(history))
-        hooks.finish(
-            [], has_started=any(steps for _, _, steps in model.bags) and bool(self.max_rounds)
+        model = model.with_attributes(
+            training._columns | ({RENAMES: json.dumps(renames)} if renames else {})
         )
+        self._adopt(model, classes, as_log(history))
+        hooks.finish([])
         return self
 
     def _core_params(self) -> list[tuple[str, str]]:
+        if not isinstance(self.objective, str):
+            raise ParameterError(
+                "an EBM's objective must be a name: its bags stop on the loss itself, "
+                "which a function of derivatives does not give"
+            )
         if isinstance(self, Classifier) and self.objective not in _LOG_LOSS_NAMES:
             raise ParameterError(f"a classifier's objective is 'log_loss', not {self.objective!r}")
         if not isinstance(self, Classifier) and self.objective in _LOG_LOSS_NAMES:
             raise ParameterError(f"objective={self.objective!r} needs a classifier")
         params = {name: getattr(self, name) for name in _DEFAULTS}
+        params["quantile_alpha"] = (
+            [] if self.quantile_alpha is None else np.ravel(self.quantile_alpha).tolist()
+        )
         params["n_jobs"] = self._thread_count
         params["random_state"] = (
             secrets.randbits(32) if self.random_state is None else as_seed(self.random_state)
@@ -168,6 +191,13 @@ class _ExplainableBoosting(AdditiveModel):
         check_callbacks(self.callbacks or ())
         if any(isinstance(callback, EarlyStopping) for callback in self.callbacks or ()):
             raise ParameterError("each bag of an EBM stops by itself; set early_stopping_rounds")
+        if any(
+            isinstance(each, LearningRateScheduler | TrainingCheckPoint)
+            for each in self.callbacks or ()
+        ):
+            raise ParameterError(
+                "an EBM exists only once its fit ends, so it takes no schedule or checkpoint"
+            )
         return list(self.callbacks or ())
 
     def _adopt(self, model: _core.Ebm, classes: NDArray[Any] | None, history: EvalsLog) -> Self:
@@ -193,14 +223,7 @@ class _ExplainableBoosting(AdditiveModel):
             if isinstance(self, Classifier)
             else ExplainableBoostingRegressor
         )
-        # JSON would turn a position that is a key into text, which names no feature.
-        names = dict(enumerate(model.labels))
-        by_name = {
-            parameter: {names.get(key, key): value for key, value in given.items()}
-            for parameter, given in self.get_params(deep=False).items()
-            if hasattr(given, "items")
-        }
-        description = self._describe(kind.__name__, **by_name)
+        description = self._describe(kind.__name__)
         model.with_attributes(model.attributes | {ESTIMATOR: description}).save(path)
 
 
@@ -306,7 +329,7 @@ def merge_ebms(models: Iterable[_Model]) -> _Model:
 def _restore(model: _core.Ebm) -> _ExplainableBoosting:
     """The estimator that `save` described, or one around a model from Rust or InterpretML."""
     attributes, count = model.attributes, max(2, model.outputs)
-    is_classifier = model.link in ("logit", "mlogit")
+    is_classifier = has_labels(model)
     kind = ExplainableBoostingClassifier if is_classifier else ExplainableBoostingRegressor
     with restoring():
         params = {"objective": model.objective} if model.objective else {}

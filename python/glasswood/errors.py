@@ -34,3 +34,7 @@ class ModelFileError(GlasswoodError, ValueError):
 
 class TooLargeError(GlasswoodError, ValueError, MemoryError):
     """The request passes a stated limit or needs more memory than there is."""
+
+
+class RefusedError(GlasswoodError, AttributeError):
+    """A part of XGBoost's interface that has no counterpart here."""

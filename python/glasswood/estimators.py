@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -15,21 +15,42 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _core, _labels
 from ._booster import Booster
-from ._estimator import Classifier, Estimator, Regressor, as_seed, eval_parts, restoring
-from ._loading import ESTIMATOR
+from ._custom import EstimatorMetrics, from_estimator_objective
+from ._dataset import QUERY_COLUMN
+from ._estimator import Classifier, Estimator, Part, Regressor, as_seed, eval_parts, restoring
+from ._frames import as_frame
+from ._loading import ESTIMATOR, load
 from ._model import Rounds
-from ._training import train
+from ._training import evaluate, train
 from ._tree_model import TreeModel
 from ._vectors import Floats
 from .callbacks import EvalsLog, TrainingCallback
 from .errors import ModelFileError, ParameterError
 
-__all__ = ["BoostedTreesClassifier", "BoostedTreesRegressor", "XGBClassifier", "XGBRegressor"]
+__all__ = [
+    "BoostedTreesClassifier",
+    "BoostedTreesRanker",
+    "BoostedTreesRegressor",
+    "XGBClassifier",
+    "XGBRanker",
+    "XGBRegressor",
+]
 
 # The default of XGBoost's estimators; that of its `train` is 10.
 _ROUNDS = 100
-# Those of XGBoost and LightGBM whose one prediction is the chance of the second class.
-_BINARY_OBJECTIVES = ("binary:logistic", "binary:hinge", "binary")
+# Those of XGBoost and LightGBM whose one margin is that of the second class.
+_BINARY_OBJECTIVES = (
+    "binary:logistic",
+    "binary:logitraw",
+    "binary:hinge",
+    "reg:logistic",
+    "binary",
+)
+_OWN_LOSSES = {
+    "survival:cox": "cox-nloglik",
+    "survival:aft": "aft-nloglik",
+    "reg:quantileerror": "quantile",
+}
 # The parameters that the estimator itself applies. All others go to `train`.
 _OWN_PARAMETERS = (
     "early_stopping_rounds",
@@ -54,17 +75,34 @@ class _BoostedTrees(TreeModel, Estimator):
     reg_lambda: float | None = None
     max_delta_step: float | None = None
     subsample: float | None = None
+    sampling_method: str | None = None
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | None = None
+    feature_weights: Sequence[float] | None = None
+    num_parallel_tree: int | None = None
+    monotone_constraints: Mapping[str | int, int] | Sequence[int] | str | None = None
+    interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
     max_cat_to_onehot: int | None = None
     max_cat_threshold: int | None = None
     enable_categorical: bool | None = None
-    objective: str | None = None
+    objective: str | Callable[..., tuple[Any, Any]] | None = None
     num_class: int | None = None
+    num_target: int | None = None
+    huber_slope: float | None = None
+    quantile_alpha: float | Sequence[float] | None = None
+    tweedie_variance_power: float | None = None
+    aft_loss_distribution: str | None = None
+    aft_loss_distribution_scale: float | None = None
+    lambdarank_pair_method: str | None = None
+    lambdarank_num_pair_per_sample: int | None = None
+    lambdarank_normalization: bool | None = None
+    lambdarank_score_normalization: bool | None = None
+    ndcg_exp_gain: bool | None = None
     scale_pos_weight: float | None = None
     base_score: float | None = None
-    eval_metric: str | Sequence[str] | None = None
+    eval_metric: str | Callable[..., float] | Sequence[str | Callable[..., float]] | None = None
+    disable_default_eval_metric: bool | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = None
     n_jobs: int | None = None
     verbosity: int | None = None
@@ -95,35 +133,53 @@ class _BoostedTrees(TreeModel, Estimator):
         sample_weight_eval_set: Sequence[Any] | None = None,
         base_margin_eval_set: Sequence[Any] | None = None,
         verbose: bool | int | None = None,
+        xgb_model: Any = None,
     ) -> Self:
         """Fits the trees.
 
         Args:
-            X: A NumPy array, a Polars (eager or lazy), pandas or Arrow frame, or a list of rows.
-            y: The labels. This and the next two may name a column of a frame, which is then not a
-                feature.
+            X: Anything that a `Dataset` takes: an array, a sparse matrix, a frame or a list of rows.
+            y: The labels. A regressor takes a column for each target, or for `survival:aft` two
+                bounds. This and the next two may name columns of X, which are then no features.
             sample_weight: One weight per row.
             base_margin: Margins that replace the intercept, such as the logarithm of an exposure.
             eval_set: (X, y) pairs to score after each round. The last decides early stopping.
             sample_weight_eval_set: Weights for each of `eval_set`.
             base_margin_eval_set: Base margins for each of `eval_set`.
             verbose: Print the scores of every round, or of every so many.
+            xgb_model: A model, or its file, to add the rounds to. It is not changed.
         """
-        training, evals, classes = self._datasets(
-            (X, y, sample_weight, base_margin),
-            eval_parts(eval_set, sample_weight_eval_set, base_margin_eval_set),
-            self.missing,
-            feature_types=self.feature_types,
+        evals = eval_parts(
+            eval_set,
+            sample_weight_eval_set=sample_weight_eval_set,
+            base_margin_eval_set=base_margin_eval_set,
         )
+        return self._fit(Part(X, y, sample_weight, base_margin), evals, verbose, xgb_model)
+
+    def _fit(
+        self, given: Part, parts: list[Part], verbose: bool | int | None, earlier: Any
+    ) -> Self:
+        training, evals, classes = self._datasets(
+            given, parts, self.missing, feature_types=self.feature_types
+        )
+        if classes is not None and (known := _known_classes(earlier)) is not None:
+            # The new rows may lack some of the model's classes.
+            numbers = _labels.encode(classes, known)
+            for data in dict.fromkeys([training, *(data for data, _ in evals)]):
+                data.set_label(numbers[data.get_label().astype(np.intp)])
+            classes = known
         history: EvalsLog = {}
         booster = train(
             self._training_params() | self._objective_params(classes),
             training,
             evals=evals,
+            obj=from_estimator_objective(self.objective) if callable(self.objective) else None,
             early_stopping_rounds=self.early_stopping_rounds,
             evals_result=history,
             verbose_eval=self._logs_by_default if verbose is None else verbose,
+            xgb_model=earlier,
             callbacks=self.callbacks,
+            custom_metric=self._custom_metrics(),
         )
         if self.importance_type is not None:
             booster.get_score(importance_type=self.importance_type)  # Checks the name.
@@ -133,15 +189,34 @@ class _BoostedTrees(TreeModel, Estimator):
     def _training_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
         params = {name: value for name, value in params.items() if name not in _OWN_PARAMETERS}
-        params["random_state"] = as_seed(self.random_state)
         return params | {
-            "n_estimators": _ROUNDS if self.n_estimators is None else self.n_estimators
+            "random_state": as_seed(self.random_state),
+            "n_estimators": _ROUNDS if self.n_estimators is None else self.n_estimators,
+            "objective": self._objective_name(),
+            "eval_metric": [metric for metric in self._metrics() if not callable(metric)],
         }
 
+    def _objective_name(self) -> str | None:
+        return None if callable(self.objective) else self.objective
+
+    def _metrics(self) -> list[Any]:
+        given = self.eval_metric
+        return list(given) if isinstance(given, list | tuple) else [given] if given else []
+
+    def _custom_metrics(self) -> EstimatorMetrics | None:
+        functions = [metric for metric in self._metrics() if callable(metric)]
+        return EstimatorMetrics(functions) if functions else None
+
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
-        if str(self.objective).startswith("multi:"):
-            raise ParameterError(f"objective={self.objective!r} needs a classifier")
+        family = str(self.objective).partition(":")[0]
+        if needed := {"multi": "classifier", "rank": "ranker"}.get(family):
+            raise ParameterError(f"objective={self.objective!r} needs a {needed}")
         return {}
+
+    def _own_score(self, part: Part, params: dict[str, Any] | None = None) -> float:
+        """The model's last built-in metric."""
+        data = self._datasets(part, [], self.missing)[0]
+        return evaluate(self.get_booster(), [(data, "score")], None, params)[-1][2][0]
 
     def _adopt(self, booster: Booster, classes: NDArray[Any] | None, history: EvalsLog) -> None:
         self.booster_ = booster
@@ -188,7 +263,7 @@ class _BoostedTrees(TreeModel, Estimator):
     @property
     def intercept_(self) -> Floats:
         """The margin of each output before any tree."""
-        return np.array(self._forest.intercepts)
+        return self.get_booster().intercept_
 
     @property
     def feature_importances_(self) -> Floats:
@@ -253,12 +328,7 @@ def _accept_aliases(init: Any) -> Any:
 _BoostedTrees.__init__ = _accept_aliases(_BoostedTrees.__init__)  # type: ignore[method-assign]
 
 
-class BoostedTreesRegressor(Regressor, _BoostedTrees):
-    """Gradient-boosted trees for regression.
-
-    The parameters are XGBoost's, and one left at None takes XGBoost's default.
-    """
-
+class _PredictsValues(_BoostedTrees):
     def predict(
         self,
         X: Any,
@@ -276,6 +346,101 @@ class BoostedTreesRegressor(Regressor, _BoostedTrees):
         return self._stages(X, "prediction", base_margin)
 
 
+class BoostedTreesRegressor(Regressor, _PredictsValues):
+    """Gradient-boosted trees for regression, quantiles and survival.
+
+    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """R²; for survival or several quantiles, which have none, minus the objective's loss."""
+        forest = self._forest
+        metric = _OWN_LOSSES.get(forest.objective)
+        if metric is None or (metric == "quantile" and forest.outputs == 1):
+            return super().score(X, y, sample_weight, base_margin=base_margin)
+        return -self._own_score(Part(X, y, sample_weight, base_margin), {"eval_metric": metric})
+
+
+class BoostedTreesRanker(_PredictsValues):
+    """Gradient-boosted trees that order the rows of each query: a higher score ranks first.
+
+    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    """
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        *,
+        group: Any = None,
+        qid: Any = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        eval_group: Sequence[Any] | None = None,
+        eval_qid: Sequence[Any] | None = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        verbose: bool | int | None = None,
+        xgb_model: Any = None,
+    ) -> Self:
+        """Fits the trees. The arguments that are not listed are those of the regressor.
+
+        Args:
+            y: Each row's relevance.
+            group: The number of rows in each query, in order.
+            qid: Each row's query, or the name of its column. By default, a column named "qid".
+            sample_weight: One weight per query, or per row and the same throughout a query.
+            eval_group: `group` for each of `eval_set`.
+            eval_qid: `qid` for each of `eval_set`. By default, the column that training used.
+        """
+        evals = eval_parts(
+            eval_set,
+            sample_weight_eval_set=sample_weight_eval_set,
+            base_margin_eval_set=base_margin_eval_set,
+            eval_qid=eval_qid,
+            eval_group=eval_group,
+        )
+        given = _with_queries(Part(X, y, sample_weight, base_margin, qid, group), "qid")
+        column = given.qid if isinstance(given.qid, str) else "qid"
+        return self._fit(given, [_with_queries(part, column) for part in evals], verbose, xgb_model)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        qid: Any = None,
+        group: Any = None,
+    ) -> float:
+        """The last of `eval_metric` that is a name, or else the objective's own metric."""
+        part = Part(X, y, sample_weight, base_margin, qid, group)
+        part = _with_queries(part, self._forest.attributes.get(QUERY_COLUMN, "qid"))
+        return self._own_score(part, {"eval_metric": self._training_params()["eval_metric"]})
+
+    def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
+        objective = self._objective_name() or "rank:ndcg"
+        if not objective.startswith("rank:"):
+            raise ParameterError(f"a ranker's objective starts with 'rank:', unlike {objective!r}")
+        return {"objective": objective}
+
+    def _custom_metrics(self) -> EstimatorMetrics | None:
+        metrics = super()._custom_metrics()
+        if metrics is not None:
+            metrics.is_by_query = True
+        return metrics
+
+
+def _with_queries(part: Part, column: str) -> Part:
+    """Finds the queries in a column, unless they are given."""
+    if part.qid is not None or part.group is not None:
+        return part
+    frame = as_frame(part.X)
+    return part._replace(X=frame, qid=None if frame.find(column) is None else column)
+
+
 class BoostedTreesClassifier(Classifier, _BoostedTrees):
     """Gradient-boosted trees for two or more classes, with labels of any type.
 
@@ -284,16 +449,22 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
         count = max(2, 0 if classes is None else len(classes))
-        objective = self.objective or "binary:logistic"
-        if objective == "reg:squarederror":
-            raise ParameterError(f"objective={objective!r} needs a regressor")
+        objective = self._objective_name() or "binary:logistic"
+        _core.Params([("objective", objective)])  # Checks the name.
+        if objective not in _BINARY_OBJECTIVES and not objective.startswith("multi:"):
+            raise ParameterError(f"objective={objective!r} needs a regressor or a ranker")
         # A fold of a cross-validation may lack a class.
         if self.num_class and self.num_class < count:
             raise ParameterError(f"num_class={self.num_class}, but y has {count} classes")
         # As in XGBoost, whose classifier has the binary objective as its default.
-        if objective == "binary:logistic" and count > 2:
+        if objective in _BINARY_OBJECTIVES and count > 2:
+            if objective != "binary:logistic":
+                raise ParameterError(f"{objective} is for two classes, but y has {count}")
             objective = "multi:softprob"
-        return {"objective": objective, "num_class": 0 if objective == "binary:logistic" else count}
+        return {
+            "objective": objective,
+            "num_class": 0 if objective in _BINARY_OBJECTIVES else count,
+        }
 
     def predict(
         self,
@@ -328,6 +499,12 @@ class XGBRegressor(BoostedTreesRegressor):
     _logs_by_default = True
 
 
+class XGBRanker(BoostedTreesRanker):
+    """`BoostedTreesRanker` with XGBoost's defaults, which include printing the scores."""
+
+    _logs_by_default = True
+
+
 class XGBClassifier(BoostedTreesClassifier):
     """`BoostedTreesClassifier` with XGBoost's defaults, which include printing the scores."""
 
@@ -335,6 +512,12 @@ class XGBClassifier(BoostedTreesClassifier):
 
 
 _CLASSES: dict[str, type[_BoostedTrees]] = {name: globals()[name] for name in __all__}
+
+
+def _known_classes(model: Any) -> NDArray[Any] | None:
+    """The labels of a classifier or of its file."""
+    model = load(model) if isinstance(model, str | PathLike) else model
+    return getattr(model, "classes_", None)
 
 
 def _class_count(booster: Booster) -> int:
@@ -352,7 +535,8 @@ def _wrap(booster: Booster, *, as_classifier: bool) -> _BoostedTrees:
         count = _class_count(booster)
         estimator._adopt(booster, classes if classes.shape == (count,) else np.arange(count), {})
     else:
-        estimator = BoostedTreesRegressor(objective=objective)
+        kind = BoostedTreesRanker if objective.startswith("rank:") else BoostedTreesRegressor
+        estimator = kind(objective=objective)
         estimator._adopt(booster, None, {})
     return estimator
 

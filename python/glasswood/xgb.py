@@ -1,6 +1,7 @@
 """XGBoost's names, so that a script changes only its import: `from glasswood import xgb`.
 
-After early stopping the model is its best round, for every method: later trees are dropped.
+Two things differ from XGBoost. After early stopping the model is its best round, for every method:
+later trees are dropped. And an absent entry of a sparse matrix is zero, unless `missing=0`.
 """
 
 from importlib import import_module
@@ -8,13 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 from . import callbacks as callback
 from ._booster import Booster
+from ._cv import cv
 from ._dataset import Dataset as DMatrix
+from ._dataset import QuantileDataset as QuantileDMatrix
 from ._training import train
 
 if TYPE_CHECKING:
-    from .estimators import XGBClassifier, XGBRegressor
+    from .estimators import XGBClassifier, XGBRanker, XGBRegressor
 
-__all__ = ["Booster", "DMatrix", "XGBClassifier", "XGBRegressor", "callback", "train"]
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "QuantileDMatrix",
+    "XGBClassifier",
+    "XGBRanker",
+    "XGBRegressor",
+    "callback",
+    "cv",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -84,6 +84,10 @@ impl PyForest {
         Ok(self.0.importance(kind.parse().map_err(raise)?))
     }
 
+    fn slice(&self, rounds: Vec<usize>) -> PyResult<Self> {
+        Ok(PyForest(self.0.slice(rounds).map_err(raise)?.into()))
+    }
+
     fn with_missing(&self, marker: f64) -> PyResult<Self> {
         Ok(PyForest(Forest::clone(&self.0).with_missing(marker).map_err(raise)?.into()))
     }

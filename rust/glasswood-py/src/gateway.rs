@@ -16,6 +16,7 @@ const TICK: Duration = Duration::from_millis(50);
 type Request<'a> = Box<dyn FnOnce(Python) + Send + 'a>;
 
 /// The work's line to the calling thread.
+#[derive(Clone)]
 pub struct Caller<'a> {
     pub interrupt: Interrupt,
     requests: Sender<Request<'a>>,

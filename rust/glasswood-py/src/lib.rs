@@ -1,5 +1,6 @@
 //! `glasswood._core`: conversion between Python objects and the crate's types, and nothing else.
 
+mod custom;
 mod ebm;
 mod errors;
 mod fit;
@@ -10,6 +11,7 @@ mod objects;
 mod pandas;
 mod schema;
 mod scoring;
+mod sparse;
 mod table;
 mod train;
 mod train_ebm;
@@ -30,6 +32,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scoring::with_complements, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)?;
+    module.add_function(wrap_pyfunction!(train::fold_numbers, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::train_ebm, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::ebm_defaults, module)?)?;
     module.add("PARAMETER_NAMES", glasswood::Params::NAMES.to_vec())?;

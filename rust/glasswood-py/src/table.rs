@@ -10,9 +10,10 @@ use arrow_schema::{ArrowError, DataType};
 use glasswood::{BaseMargin, Column, Number, Table};
 use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyTuple};
 
 use crate::errors::{DataError, raise};
+use crate::sparse::Compressed;
 
 /// The chunks of an object that has `__arrow_c_stream__`, shared with it.
 #[pyclass(frozen, name = "Column", module = "glasswood._core")]
@@ -90,7 +91,7 @@ enum Source {
     Columns(Table<'static>),
 }
 
-/// A two-dimensional float array, or a list of columns.
+/// A two-dimensional float array, the parts of a sparse one, or a list of columns.
 #[pyclass(frozen, name = "Table", module = "glasswood._core")]
 pub struct PyTable(Source);
 
@@ -104,7 +105,7 @@ impl PyTable {
         missing: f64,
     ) -> PyResult<Self> {
         let description = Description { names, categorical, missing };
-        if values.is_instance_of::<numpy::PyUntypedArray>() {
+        if values.is_instance_of::<numpy::PyUntypedArray>() || values.is_instance_of::<PyTuple>() {
             return Ok(PyTable(Source::Matrix(values.clone().unbind(), description)));
         }
         let convert = |column: &Bound<PyColumn>| {
@@ -149,7 +150,7 @@ impl<'py> Matrix<'py> {
 }
 
 /// Keeps a table's memory borrowed.
-pub struct Loan<'a, 'py>(&'a PyTable, Option<Matrix<'py>>);
+pub struct Loan<'a, 'py>(&'a PyTable, Option<Matrix<'py>>, Option<Compressed<'py>>);
 
 /// A table for the length of one call.
 pub enum Lent<'a> {
@@ -169,8 +170,11 @@ impl<'a> Lent<'a> {
 impl PyTable {
     pub fn loan<'py>(&self, py: Python<'py>) -> PyResult<Loan<'_, 'py>> {
         match &self.0 {
-            Source::Matrix(array, _) => Ok(Loan(self, Matrix::borrow(array.bind(py)))),
-            Source::Columns(_) => Ok(Loan(self, None)),
+            Source::Matrix(parts, _) if parts.bind(py).is_instance_of::<PyTuple>() => {
+                Ok(Loan(self, None, Some(parts.extract(py)?)))
+            }
+            Source::Matrix(array, _) => Ok(Loan(self, Matrix::borrow(array.bind(py)), None)),
+            Source::Columns(_) => Ok(Loan(self, None, None)),
         }
     }
 }
@@ -181,7 +185,8 @@ impl Loan<'_, '_> {
             Source::Columns(table) => return Ok(Lent::Shared(table)),
             Source::Matrix(_, description) => description,
         };
-        let table = self.1.as_ref().and_then(Matrix::view);
+        let table = self.2.as_ref().map(Compressed::view).transpose()?;
+        let table = table.or_else(|| self.1.as_ref()?.view());
         let table =
             table.ok_or_else(|| DataError::new_err("the array's type or layout has changed"))?;
         description.apply(table).map(Lent::Viewed).map_err(raise)

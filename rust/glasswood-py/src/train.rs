@@ -2,25 +2,40 @@
 
 use std::sync::Arc;
 
-use glasswood::{EarlyStopping, Forest, Params, Trainer};
+use glasswood::{EarlyStopping, Fold, Folds, Forest, Params, Trainer};
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::custom::{Custom, Relayed};
 use crate::errors::raise;
 use crate::fit::{self, History, Hooks, PyDataset, Shown};
 use crate::forest::PyForest;
 
-/// Checked parameters, from names and values as text.
+type Texts = Vec<(String, String)>;
+
+fn updated(params: Params, pairs: &Texts) -> glasswood::Result<Params> {
+    params.updated(pairs.iter().map(|(name, value)| (&**name, &**value)))
+}
+
+/// Parameters, from names and values as text.
 #[pyclass(frozen, name = "Params", module = "glasswood._core")]
 pub struct PyParams(Params);
 
 #[pymethods]
 impl PyParams {
+    /// With a model, its objective and the like are the defaults.
     #[new]
-    fn new(pairs: Vec<(String, String)>) -> PyResult<Self> {
-        Params::parse(pairs.iter().map(|(name, value)| (&**name, &**value)))
-            .map(PyParams)
-            .map_err(raise)
+    #[pyo3(signature = (pairs, model=None))]
+    fn new(pairs: Texts, model: Option<&PyForest>) -> PyResult<Self> {
+        let defaults =
+            model.map_or_else(|| Ok(Params::default()), |model| Params::of_model(&model.0));
+        defaults.and_then(|params| updated(params, &pairs)).map(PyParams).map_err(raise)
+    }
+
+    #[getter]
+    fn objective(&self) -> String {
+        self.0.objective.to_string()
     }
 
     #[getter]
@@ -49,18 +64,15 @@ pub struct PyEarlyStopping {
 }
 
 impl PyEarlyStopping {
-    fn convert(self) -> PyResult<EarlyStopping> {
+    fn convert(self) -> EarlyStopping {
         let mut settings = EarlyStopping::after(self.rounds).min_delta(self.min_delta);
         if let Some(name) = self.metric_name {
-            settings = settings.metric(name.parse().map_err(raise)?);
+            settings = settings.metric(name);
         }
         if let Some(name) = self.data_name {
             settings = settings.data(name);
         }
-        Ok(match self.maximize {
-            Some(maximize) => settings.maximize(maximize),
-            None => settings,
-        })
+        self.maximize.into_iter().fold(settings, EarlyStopping::maximize)
     }
 }
 
@@ -70,25 +82,96 @@ impl Shown for Forest {
     }
 }
 
-/// Fits on the first of `datasets`. Each of `evals` is a name and a position in `datasets`.
+/// What to do with a list of data sets, to which it refers by position.
+#[derive(FromPyObject)]
+pub struct Plan {
+    /// "fit" on the first, "evaluate" the model, or "cross_validate" on each two in turn.
+    task: String,
+    /// For each fold, or else one.
+    params: Vec<Py<PyParams>>,
+    evals: Vec<(String, usize)>,
+    model: Option<Py<PyForest>>,
+    early_stopping: Option<PyEarlyStopping>,
+    custom: Custom,
+    /// () -> the parameters that callbacks have set since the last round
+    take_changes: Py<PyAny>,
+}
+
 #[pyfunction]
 pub fn train(
     py: Python,
-    params: &PyParams,
+    plan: Plan,
     datasets: Vec<PyDataset>,
-    evals: Vec<(String, usize)>,
-    early_stopping: Option<PyEarlyStopping>,
     hooks: Hooks,
-) -> PyResult<(PyForest, History)> {
-    let early_stopping = early_stopping.map(PyEarlyStopping::convert).transpose()?;
-    fit::run(py, &datasets, &evals, &hooks, |datasets, interrupt, relay| {
-        let mut trainer = Trainer::new(params.0.clone()).interrupt(interrupt).callback(relay);
-        for (name, at) in &evals {
-            trainer = trainer.eval(name, &datasets[*at]);
-        }
-        if let Some(early_stopping) = early_stopping {
-            trainer = trainer.early_stopping(early_stopping);
-        }
-        trainer.fit(&datasets[0]).map(|fit| (PyForest(fit.model.into()), fit.history))
-    })
+) -> PyResult<(Vec<PyForest>, History)> {
+    let Plan { task, params, evals, model, early_stopping, custom, take_changes } = plan;
+    let (model, take_changes) = (model.as_ref().map(|model| &*model.get().0), &take_changes);
+    let (models, history) =
+        fit::run(py, &datasets, &evals, &hooks, |datasets, interrupt, relay| {
+            let relayed = Relayed { custom: &custom, caller: relay.caller.clone(), datasets };
+            let mut trainer =
+                Trainer::new(params[0].get().0.clone()).interrupt(interrupt).callback(relay);
+            trainer = evals
+                .iter()
+                .fold(trainer, |trainer, (name, at)| trainer.eval(name, &datasets[*at]));
+            trainer = early_stopping
+                .into_iter()
+                .map(PyEarlyStopping::convert)
+                .fold(trainer, Trainer::early_stopping);
+            if custom.objective.is_some() {
+                trainer = trainer.custom_objective(&relayed);
+            }
+            if custom.metric.is_some() {
+                trainer = trainer.custom_metric(&relayed);
+            }
+            if hooks.before_round.is_some() {
+                let (caller, mut changes) = (relayed.caller.clone(), (None, Texts::new()));
+                trainer = trainer.schedule(move |round, params| {
+                    if changes.0 != Some(round) {
+                        changes = (
+                            Some(round),
+                            caller.ask(move |py| take_changes.call0(py)?.extract(py))?,
+                        );
+                    }
+                    updated(params.clone(), &changes.1).map(|changed| *params = changed)
+                });
+            }
+            match (task.as_str(), model) {
+                ("evaluate", Some(model)) => Ok((Vec::new(), trainer.evaluate(model)?)),
+                ("cross_validate", _) => {
+                    let folds = Vec::from_iter(datasets.chunks_exact(2).zip(&params).map(
+                        |(parts, params)| Fold {
+                            training: parts[0].clone(),
+                            test: parts[1].clone(),
+                            params: Some(params.get().0.clone()),
+                        },
+                    ));
+                    trainer.cross_validate(&folds).map(|result| (result.models, result.history))
+                }
+                _ => {
+                    let fit =
+                        model.into_iter().fold(trainer, Trainer::continuing).fit(&datasets[0])?;
+                    Ok((vec![fit.model], fit.history))
+                }
+            }
+        })?;
+    Ok((models.into_iter().map(|model| PyForest(model.into())).collect(), history))
+}
+
+/// The fold that tests on each row: of whole groups, else stratified by labels, else plain.
+#[pyfunction]
+pub fn fold_numbers<'py>(
+    py: Python<'py>,
+    rows: usize,
+    count: usize,
+    seed: Option<u64>,
+    groups: Option<PyReadonlyArray1<i64>>,
+    labels: Option<PyReadonlyArray1<f64>>,
+) -> PyResult<Bound<'py, PyArray1<usize>>> {
+    let folds = match (groups, labels) {
+        (Some(groups), _) => Folds::grouped(groups.as_slice()?, count, seed),
+        (None, Some(labels)) => Folds::stratified(labels.as_slice()?, count, seed),
+        (None, None) => Folds::shuffled(rows, count, seed),
+    };
+    Ok(PyArray1::from_slice(py, folds.map_err(raise)?.numbers()))
 }

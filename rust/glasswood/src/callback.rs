@@ -2,43 +2,45 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ensure};
-use crate::metric::Metric;
 
 /// One metric on one evaluation set, round by round.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Curve {
     /// The name of the evaluation set.
     pub data: String,
-    /// What was measured.
-    pub metric: Metric,
-    /// The score after each round.
+    /// The name of what was measured.
+    pub metric: String,
+    /// Whether larger scores are better.
+    pub is_maximized: bool,
+    /// The score after each round; in a cross-validation, the mean over the folds.
     pub scores: Vec<f64>,
+    /// In a cross-validation, their standard deviations; else empty.
+    pub deviations: Vec<f64>,
 }
 
 impl Curve {
-    /// A history before the first round: by evaluation set and then by metric.
-    pub(crate) fn empty<'a>(
-        sets: impl IntoIterator<Item = &'a str>,
-        metrics: &[Metric],
-    ) -> Result<Vec<Curve>> {
-        let mut history: Vec<Curve> = Vec::new();
-        for name in sets {
-            let is_new = history.iter().all(|curve| curve.data != name);
-            ensure!(is_new, Parameter, "two evaluation sets are named {name:?}; rename one");
-            let curve = |&metric| Curve { data: name.to_owned(), metric, scores: Vec::new() };
-            history.extend(metrics.iter().map(curve));
-        }
-        Ok(history)
+    pub(crate) fn new(data: &str, metric: impl ToString, is_maximized: bool) -> Self {
+        let (data, metric) = (data.to_owned(), metric.to_string());
+        Curve { data, metric, is_maximized, scores: Vec::new(), deviations: Vec::new() }
     }
+}
+
+pub(crate) fn check_set_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = foldhash::HashSet::default();
+    for name in names {
+        ensure!(seen.insert(name), Parameter, "two evaluation sets are named {name:?}; rename one");
+    }
+    Ok(())
 }
 
 /// The state of a fit after a round. It displays as a line of XGBoost's log.
 pub struct Progress<'a, Model> {
-    /// The round just finished, from 0.
+    /// The round just finished, from 0 in each fit.
     pub round: usize,
     /// The scores so far, by evaluation set and then by metric.
     pub history: &'a [Curve],
@@ -49,7 +51,7 @@ pub struct Progress<'a, Model> {
 impl<Model> fmt::Display for Progress<'_, Model> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "[{}]", self.round)?;
-        self.history.iter().try_for_each(|Curve { data, metric, scores }| {
+        self.history.iter().try_for_each(|Curve { data, metric, scores, .. }| {
             write!(formatter, "\t{data}-{metric}:{:.5}", scores[self.round])
         })
     }
@@ -106,6 +108,32 @@ impl<Model> Callback<Model> for LogEvery {
     }
 }
 
+/// Ends a fit with the first round that finishes after so much time, counted from its first round.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeLimit {
+    limit: Duration,
+    started: Option<Instant>,
+}
+
+impl TimeLimit {
+    /// The model keeps the rounds so far.
+    pub fn new(limit: Duration) -> Self {
+        TimeLimit { limit, started: None }
+    }
+}
+
+impl<Model> Callback<Model> for TimeLimit {
+    fn before_round(&mut self, _: usize, _: &Arc<Model>) -> Result<Flow> {
+        self.started.get_or_insert_with(Instant::now);
+        Ok(Flow::Continue)
+    }
+
+    fn after_round(&mut self, _: &Progress<Model>) -> Result<Flow> {
+        let is_over = self.started.is_some_and(|started| started.elapsed() >= self.limit);
+        Ok(if is_over { Flow::Stop } else { Flow::Continue })
+    }
+}
+
 /// The round that early stopping chose.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BestRound {
@@ -120,7 +148,7 @@ pub struct BestRound {
 pub struct EarlyStopping {
     rounds: usize,
     data: Option<String>,
-    metric: Option<Metric>,
+    metric: Option<String>,
     maximize: Option<bool>,
     min_delta: f64,
 }
@@ -136,9 +164,9 @@ impl EarlyStopping {
         EarlyStopping { data: Some(name.into()), ..self }
     }
 
-    /// Watches this metric, which must be among those evaluated.
-    pub fn metric(self, metric: Metric) -> Self {
-        EarlyStopping { metric: Some(metric), ..self }
+    /// Watches this [`Metric`](crate::Metric), or the custom one of this name.
+    pub fn metric(self, metric: impl ToString) -> Self {
+        EarlyStopping { metric: Some(metric.to_string()), ..self }
     }
 
     /// Overrides the metric's own direction.
@@ -157,14 +185,14 @@ impl EarlyStopping {
         ensure!(!history.is_empty(), Parameter, "early stopping needs an evaluation set");
         let is_wanted = |curve: &Curve| {
             self.data.as_ref().is_none_or(|data| *data == curve.data)
-                && self.metric.is_none_or(|metric| metric == curve.metric)
+                && self.metric.as_ref().is_none_or(|metric| *metric == curve.metric)
         };
         let curve = history.iter().rposition(is_wanted).ok_or_else(|| {
             let all: Vec<_> =
                 history.iter().map(|c| format!("{} on {:?}", c.metric, c.data)).collect();
             Error::Parameter(format!("early stopping can only watch {}", all.join(", ")))
         })?;
-        let maximize = self.maximize.unwrap_or(history[curve].metric.is_maximized());
+        let maximize = self.maximize.unwrap_or(history[curve].is_maximized);
         Ok(Watch { settings: self.clone(), curve, maximize, best: None })
     }
 }
@@ -179,13 +207,13 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub fn observe(&mut self, iteration: usize, history: &[Curve]) -> Result<Flow> {
-        let Curve { data, metric, scores } = &history[self.curve];
+        let Curve { data, metric, scores, .. } = &history[self.curve];
         let score = scores[iteration];
         ensure!(
             score.is_finite(),
             Data,
             "early stopping watches {metric} on {data:?}, which is {score}; auc and aucpr need rows \
-             of both classes"
+             of both classes, and cox-nloglik an event"
         );
         let gain =
             |best: BestRound| if self.maximize { score - best.score } else { best.score - score };

@@ -6,7 +6,7 @@
 use fearless_simd::{f32x8, f64x2, f64x4, prelude::*, u64x4};
 
 use crate::simd::{inlined, padded};
-use crate::sum::{Grid, Pair, power_of_two_below};
+use crate::sum::{Grid, Pair};
 
 /// One row's gradient and hessian, unweighted and in the units of a [`Scale`].
 pub(crate) type Packed = [f32; 2];
@@ -18,23 +18,43 @@ const MAX_REPEATED_ROWS: f64 = (1 << 22) as f64;
 /// The units and the grids of one tree's derivatives.
 #[derive(Clone, Copy)]
 pub(crate) struct Scale {
-    /// What a stored gradient of 1 stands for: a power of two.
-    pub gradient_unit: f64,
+    /// What stored derivatives of 1 stand for.
+    units: Pair,
     unweighted: [Grid; 2],
     weighted: [Grid; 2],
 }
 
 impl Scale {
     /// For rows of this total weight whose derivatives are within `bounds`.
-    pub fn new(bounds: Pair, total_weight: f64) -> Self {
+    pub fn new(units: Pair, bounds: Pair, total_weight: f64) -> Self {
         let grids =
             |rows| [bounds.gradient, bounds.hessian].map(|bound| Grid::for_total(bound * rows));
         Scale {
-            gradient_unit: power_of_two_below(bounds.gradient),
+            units,
             unweighted: grids(total_weight.min(MAX_REPEATED_ROWS)),
             weighted: grids(total_weight),
         }
     }
+}
+
+/// The largest sizes of the stored derivatives of the rows that have weight.
+#[inline(always)]
+pub(crate) fn largest(packed: &[Packed], weights: Option<&[f64]>) -> Pair {
+    // Sizes order as their bits do, and a maximum of integers vectorises.
+    let sizes = bytemuck::cast_slice::<_, [u32; 2]>(packed)
+        .iter()
+        .map(|bits| bits.map(|bits| bits << 1 >> 1));
+    let larger = |a: [u32; 2], b: [u32; 2]| [a[0].max(b[0]), a[1].max(b[1])];
+    let [gradient, hessian] = match weights {
+        None => sizes.fold([0; 2], larger),
+        Some(all) => sizes
+            .zip(all)
+            .map(|(both, w)| both.map(|size| size * u32::from(*w > 0.0)))
+            .fold([0; 2], larger),
+    };
+    // A NaN has the largest bits of all.
+    let widen = |bits: u32| f64::from(f32::from_bits(bits.min(f32::INFINITY.to_bits())));
+    Pair { gradient: widen(gradient), hessian: widen(hessian) }
 }
 
 /// The derivatives of some rows, with their weights.
@@ -102,10 +122,10 @@ impl Gradients<'_> {
         fetch: impl Fn(Row) -> Packed,
         out: &mut [Pair],
     ) {
-        let Scale { gradient_unit, unweighted, weighted } = self.scale;
+        let Scale { units, unweighted, weighted } = self.scale;
         let [rounders, floors] =
             rounding(simd, if self.weights.is_some() { unweighted } else { weighted });
-        let units = f64x4::block_splat(f64x2::load_array(simd, [gradient_unit, 1.0]));
+        let units = f64x4::block_splat(f64x2::load_array(simd, [units.gradient, units.hessian]));
         let (rounders, floors) = (f64x4::block_splat(rounders), f64x4::block_splat(floors));
         let widen_four = inlined!(|rows: &[Row; 4]| -> [Pair; 4] {
             let packed: f32x8<S> =

@@ -71,24 +71,31 @@ mod ebm;
 mod explain;
 mod io;
 
-pub use additive::{Bag, Binning, Direction, Ebm, EbmFeature, Link, Term, TermImportance};
-pub use boost::{BoosterKind, Device, Fit, Params, Trainer, TreeMethod};
-pub use callback::{BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress};
+pub use additive::{Bag, Binning, Ebm, EbmFeature, Link, Term, TermImportance};
+pub use boost::{
+    BoosterKind, CrossValidation, Device, Fit, Fold, Folds, InteractionGroups, Monotone, Params,
+    Trainer, TreeMethod,
+};
+pub use callback::{
+    BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress, TimeLimit,
+};
 pub use data::{
-    BaseMargin, Category, Column, Dataset, FeatureKind, Number, Quantity, Schema, Table,
+    BaseMargin, Category, Column, Dataset, Direction, FeatureId, FeatureKind, Index, Number,
+    Quantity, Schema, Table,
 };
 pub use ebm::{
-    BagStatus, EbmFit, EbmParams, EbmStatus, EbmTrainer, FeatureId, FeatureType, Interactions,
-    MissingBin, Stage,
+    BagStatus, EbmFit, EbmParams, EbmStatus, EbmTrainer, FeatureType, Interactions, MissingBin,
+    Stage,
 };
 pub use error::{Error, Result};
 pub use explain::{Axis, ExplainOptions, Explanation, Importance, strongest};
 pub use forest::{Forest, Stages};
 pub use grow::GrowPolicy;
-pub use io::SavedModel;
-pub use metric::Metric;
-pub use objective::{Loss, Objective};
+pub use io::{Checkpoint, SavedModel};
+pub use metric::{CustomMetric, Cutoff, Metric};
+pub use objective::{Aft, CustomObjective, Distribution, Loss, Objective, PairMethod};
 pub use parallel::Interrupt;
 pub use predict::{Output, PredictOptions};
+pub use sampling::SamplingMethod;
 pub use simd::SimdLevel;
 pub use tree::{CategorySet, Node, Rule, Split, Tree};

@@ -113,6 +113,21 @@ pub(crate) fn ln(x: f64) -> f64 {
     exponent * LN_2_HIGH + (z * (even + z2 * odd) + exponent * LN_2_LOW)
 }
 
+/// ln Γ(x + 1) for x ≥ 0, within 1e-10: Stirling's series at x + 7.
+#[inline(always)]
+pub(crate) fn ln_factorial(x: f64) -> f64 {
+    let (shifted, r) = (x + 7.0, 1.0 / (x + 7.0));
+    // (x + 1) ⋯ (x + 6) over the sixth power of x + 7, which cannot overflow.
+    let skipped = (1.0 - r)
+        * (1.0 - 2.0 * r)
+        * (1.0 - 3.0 * r)
+        * (1.0 - 4.0 * r)
+        * (1.0 - 5.0 * r)
+        * (1.0 - 6.0 * r);
+    let series = r * (1.0 / 12.0 - r * r * (1.0 / 360.0 - r * r * (1.0 / 1260.0 - r * r / 1680.0)));
+    (x + 0.5) * ln(shifted) - shifted + 0.5 * ln(std::f64::consts::TAU) + series - ln(skipped)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

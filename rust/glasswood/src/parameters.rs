@@ -42,7 +42,7 @@ macro_rules! parameters {
             )+
 
             /// Sets parameters by name or alias. The text `None` changes nothing.
-            fn with_texts<'a>(
+            pub(crate) fn with_texts<'a>(
                 mut self,
                 pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
             ) -> $crate::Result<Self> {
@@ -74,7 +74,7 @@ macro_rules! parameters {
                 Ok(self)
             }
 
-            fn check_ranges(&self) -> $crate::Result<()> {
+            pub(crate) fn check_ranges(&self) -> $crate::Result<()> {
                 $($(
                     let $value = self.$name;
                     $crate::error::ensure!(
@@ -146,7 +146,8 @@ impl<T: Value> Value for Option<T> {
 
 impl<T: Value> Value for Vec<T> {
     fn parse(text: &str) -> Result<Self, String> {
-        text.split_terminator(',').map(|item| T::parse(item.trim())).collect()
+        let items = text.trim_matches(['[', ']', '(', ')']).trim();
+        items.split_terminator(',').map(|item| T::parse(item.trim())).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use fearless_simd::{prelude::*, u8x16, u16x8, u64x2};
 
-use crate::binning::{Codes, Window};
+use crate::binning::{Codes, MAX_SHARD_ROWS, Stored, Window};
 use crate::simd::{ByteSet, inlined, padded};
 
 /// Rows that are judged at once.
@@ -128,6 +128,13 @@ macro_rules! with_judge {
                 let $judge = inlined!(|ids: &Step| $router.judge(codes, ids));
                 $body
             }
+            Codes::Sparse(entries, first_row, implied) => {
+                let sides = $router.sides(entries, first_row, implied);
+                let $judge = inlined!(|ids: &Step| judge_each(ids, |id| {
+                    sides[id % MAX_SHARD_ROWS / 32] >> (id % 32) & 1 == 1
+                }));
+                $body
+            }
         }
     };
 }
@@ -162,6 +169,22 @@ impl Router {
     #[inline(always)]
     fn judge<Code: Copy + Into<u32>>(&self, codes: &Window<Code>, ids: &Step) -> u16 {
         judge_each(ids, |id| self.goes_right(codes[id].into()))
+    }
+
+    /// A bit for each row of a shard of a sparse column, set if it goes right.
+    fn sides(
+        &self,
+        entries: &[Stored],
+        first_row: u32,
+        implied: u32,
+    ) -> [u32; MAX_SHARD_ROWS / 32] {
+        let usual = self.goes_right(implied);
+        let mut sides = [if usual { u32::MAX } else { 0 }; MAX_SHARD_ROWS / 32];
+        for entry in entries {
+            let id = entry.row - first_row;
+            sides[id as usize / 32] ^= u32::from(self.goes_right(entry.code) != usual) << (id % 32);
+        }
+        sides
     }
 
     #[inline(always)]

@@ -28,11 +28,29 @@ impl Grid {
     fn round(self, value: f64) -> f64 {
         (value + self.rounder) - self.rounder
     }
+
+    /// The exact sum of the values as they round.
+    #[inline(always)]
+    pub fn sum(self, values: &[f64]) -> f64 {
+        fold_lanes(values, |value| self.round(value), f64::add)
+    }
+}
+
+/// Weights that add up exactly in any order and selection. Positive ones stay positive.
+pub(crate) fn on_grid(weights: &[f64]) -> Vec<f64> {
+    let grid = Grid::for_total(order_free_sum(weights));
+    let round = |&weight: &f64| if weight > 0.0 { max(grid.round(weight), grid.unit) } else { 0.0 };
+    weights.iter().map(round).collect()
 }
 
 /// The largest normal power of two that is at most `value`, or the smallest there is.
 pub(crate) fn power_of_two_below(value: f64) -> f64 {
     max(f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()), f64::MIN_POSITIVE)
+}
+
+/// Rounded to the 24 significant bits of a float32, but with float64's range.
+pub(crate) fn to_single_precision(value: f64) -> f64 {
+    f64::from_bits((value.to_bits() + (1 << 28)) & !((1 << 29) - 1))
 }
 
 /// Folds `values` in independent lanes, which vectorises. `merge` must be associative.
@@ -55,7 +73,7 @@ pub(crate) fn order_free_sum(values: &[f64]) -> f64 {
     let count = values.len() as f64;
     let coarse = Grid::for_total(fold_lanes(values, f64::abs, max) * count);
     let fine = Grid::for_total(coarse.unit * count);
-    fold_lanes(values, |value| coarse.round(value), f64::add)
+    coarse.sum(values)
         + fold_lanes(values, |value| fine.round(value - coarse.round(value)), f64::add)
 }
 
@@ -82,6 +100,13 @@ impl Pair {
     #[inline(always)]
     pub fn has_rows(self) -> bool {
         self.hessian > 0.0
+    }
+
+    pub fn larger(self, other: Pair) -> Pair {
+        Pair {
+            gradient: max(self.gradient, other.gradient),
+            hessian: max(self.hessian, other.hessian),
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) enum Transform {
     /// The same, but a plain prediction is the number of the likeliest class.
     Argmax,
     Exp,
+    ExpMinusOne,
     Softplus,
     SignedSquare,
     /// 1 for a positive margin, else 0.
@@ -39,6 +40,7 @@ impl Transform {
             Transform::Identity => {}
             Transform::Sigmoid(factor) => each!(|margin| sigmoid(margin * factor)),
             Transform::Exp => each!(|margin| exp(margin)),
+            Transform::ExpMinusOne => each!(|margin| exp(margin) - 1.0),
             Transform::Softplus => each!(|margin| max(margin, 0.0) + ln(1.0 + exp(-margin.abs()))),
             Transform::SignedSquare => each!(|margin| margin * margin.abs()),
             Transform::Step => each!(|margin| f64::from(margin > 0.0)),

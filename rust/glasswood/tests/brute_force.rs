@@ -31,6 +31,7 @@ impl Audit<'_> {
     fn weight(&self, Sums(g, h): Sums) -> f64 {
         let Params { reg_alpha, reg_lambda, max_delta_step, .. } = *self.params;
         let weight = -g.signum() * (g.abs() - reg_alpha).max(0.0) / (h + reg_lambda);
+        let max_delta_step = max_delta_step.unwrap_or(0.0);
         if max_delta_step > 0.0 { weight.clamp(-max_delta_step, max_delta_step) } else { weight }
     }
 
@@ -211,7 +212,7 @@ proptest! {
             .reg_lambda(penalties[0] + 0.01)
             .reg_alpha(penalties[1])
             .gamma(penalties[2])
-            .max_delta_step(penalties[3])
+            .max_delta_step(Some(penalties[3]))
             .min_child_weight(min_child_weight)
             .max_depth(max_depth)
             .max_leaves(max_leaves)

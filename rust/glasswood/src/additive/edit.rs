@@ -5,22 +5,8 @@ use std::sync::Arc;
 
 use super::binning::Parts;
 use super::{Binning, Ebm, Term, isotonic, tensor};
+use crate::data::Direction;
 use crate::error::{Result, ensure};
-
-/// Which way a shape runs as its feature rises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// It never falls.
-    Increasing,
-    /// It never rises.
-    Decreasing,
-}
-
-impl Direction {
-    pub(crate) fn sign(self) -> f64 {
-        if self == Direction::Increasing { 1.0 } else { -1.0 }
-    }
-}
 
 impl Ebm {
     /// A term's table, to change as you like. Its bags move with it; nothing else does.

@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use binning::Binning;
-pub use edit::Direction;
 pub(crate) use scoring::{Axes, Block, add_scores};
 pub(crate) use tensor::{has_weightless_end, projection};
 
@@ -34,6 +33,10 @@ named_enum! {
         Logit = "logit",
         /// the logarithm of each class's probability, up to a constant.
         MultiLogit = "mlogit",
+        /// the logarithm of one more than the prediction.
+        LogOnePlus = "log1p",
+        /// the predictions, once each row's are put in ascending order.
+        Sorted = "sorted",
     }
 }
 
@@ -332,7 +335,11 @@ impl<Scores: AsRef<[f64]>> Ebm<Scores> {
         let (Structure { schema, features, bags, link, .. }, outputs) =
             (&*self.structure, self.outputs());
         schema.validate()?;
-        let suits = outputs > 0 && (outputs > 1) == (*link == Link::MultiLogit);
+        let suits = match link {
+            Link::MultiLogit => outputs > 1,
+            Link::Logit => outputs == 1,
+            _ => outputs > 0,
+        };
         ensure!(suits, Data, "{outputs} intercepts do not suit the link {link}");
         ensure!(
             features.len() == schema.kinds.len(),

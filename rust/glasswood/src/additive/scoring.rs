@@ -146,6 +146,8 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
             Link::Log => Transform::Exp,
             Link::Logit => Transform::Sigmoid(1.0),
             Link::MultiLogit => Transform::Softmax,
+            Link::LogOnePlus => Transform::ExpMinusOne,
+            Link::Sorted => Transform::Sorted,
         };
         self.map_blocks(features, self.outputs(), options, |block, margins| {
             vectorized!(options.simd, _ => {

@@ -1,44 +1,80 @@
 //! How one feature's values map to bins.
 
-use super::cuts::Cuts;
-
 /// Bins are numbered from 0, and the number after the last stands for a missing value.
 #[derive(Clone, Debug)]
 pub(crate) enum Bins {
     /// Ascending cuts. A value equal to a cut belongs to the bin above it.
-    Cuts(Cuts),
+    Cuts(Vec<f64>),
+    /// One bin for each of these ascending values.
+    Values(Vec<f64>),
     /// One bin for each of this many categories.
     Categories(usize),
 }
 
 impl Bins {
     /// The number of bins, which is also the code of a missing value.
+    #[inline(always)]
     pub fn count(&self) -> usize {
         match self {
             Bins::Cuts(cuts) => cuts.len() + 1,
+            Bins::Values(values) => values.len().max(1),
             Bins::Categories(count) => *count,
         }
     }
 
-    /// Writes the bin of each value.
-    #[inline(always)]
-    pub fn assign(&self, values: &[f64], out: &mut [u32]) {
+    /// Where each bin but the first starts, unless the bins are categories.
+    pub fn starts(&self) -> Option<&[f64]> {
         match self {
-            Bins::Cuts(cuts) => cuts.assign(values, out),
-            Bins::Categories(count) => {
-                for (bin, &code) in out.iter_mut().zip(values) {
-                    *bin = if code.is_nan() { *count as u32 } else { code as u32 };
-                }
-            }
+            Bins::Cuts(cuts) => Some(cuts),
+            Bins::Values(values) => Some(values.get(1..).unwrap_or_default()),
+            Bins::Categories(_) => None,
         }
     }
+
+    #[inline(always)]
+    pub fn code(&self, value: f64) -> u32 {
+        match self.starts() {
+            _ if value.is_nan() => self.count() as u32,
+            Some(starts) => starts.partition_point(|start| *start <= value) as u32,
+            None => value as u32,
+        }
+    }
+
+    /// A threshold between two bins, and the first bin above it. Any cut across the bins between
+    /// them fits equally well; the middle one leaves the widest margin.
+    pub fn divide(&self, lower: usize, upper: usize) -> (f64, usize) {
+        match self {
+            Bins::Values(values) => {
+                let cut = cut_between(values[lower], values[upper]);
+                (cut, lower + values[lower..upper].partition_point(|value| *value < cut))
+            }
+            Bins::Cuts(cuts) => {
+                let middle = (lower + 1 + upper) / 2;
+                (cuts[middle - 1], middle)
+            }
+            Bins::Categories(_) => unreachable!("categories are divided into sets"),
+        }
+    }
+}
+
+/// At the default, missing values take one of the 256 bins so that a code fits a byte.
+pub(super) fn bins_for_values(max_bin: usize, has_missing: bool) -> usize {
+    if max_bin == 256 && has_missing { 255 } else { max_bin }
 }
 
 /// Cuts `values` (distinct, ascending, each with its weight) into at most `max_bins` bins of
 /// about equal weight. A value heavy enough to fill a bin gets one to itself, and the others
 /// share the bins that remain.
 pub(crate) fn quantile_cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> {
-    let cut_before = |at: usize| cut_between(values[at - 1].0, values[at].0);
+    cuts_by_weight(values, max_bins, |at| cut_between(values[at - 1].0, values[at].0))
+}
+
+/// The same for any weighted items, given the cut before each.
+pub(super) fn cuts_by_weight<T>(
+    values: &[(T, f64)],
+    max_bins: usize,
+    cut_before: impl Fn(usize) -> f64,
+) -> Vec<f64> {
     if values.len() <= max_bins {
         return (1..values.len()).map(cut_before).collect();
     }
@@ -71,7 +107,7 @@ pub(crate) fn quantile_cuts(values: &[(f64, f64)], max_bins: usize) -> Vec<f64> 
 }
 
 /// The weight from which a value fills a bin alone, once heavier values have taken theirs.
-fn heavy_weight(values: &[(f64, f64)], max_bins: usize) -> f64 {
+fn heavy_weight<T>(values: &[(T, f64)], max_bins: usize) -> f64 {
     let mut threshold = f64::INFINITY;
     // The threshold only falls, and all but settles in a few steps.
     for _ in 0..8 {
@@ -88,7 +124,7 @@ fn heavy_weight(values: &[(f64, f64)], max_bins: usize) -> f64 {
 }
 
 /// Midway between two values, or the upper one where no float lies between.
-fn cut_between(lower: f64, upper: f64) -> f64 {
+pub(super) fn cut_between(lower: f64, upper: f64) -> f64 {
     let middle = lower.midpoint(upper);
     if middle > lower { middle } else { upper }
 }

@@ -6,16 +6,18 @@ use num_traits::AsPrimitive;
 use rayon::prelude::*;
 
 use super::bins::Bins;
+use super::coding::{Coder, SparseColumn, Stored};
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::memory::zeros;
 use crate::parallel::Runtime;
-use crate::simd::vectorized;
 
 /// A shard's margins and gradients stay in the second-level cache while they are updated.
-const MAX_SHARD_ROWS: usize = 1 << 15;
+pub(crate) const MAX_SHARD_ROWS: usize = 1 << 15;
 const MIN_SHARD_ROWS: usize = 1 << 10;
 const WINDOW: usize = 1 << 16;
+/// A sparse table's column gets a code for every row if at least one row in so many is stored.
+const MAX_ROWS_PER_ENTRY: usize = 6;
 
 /// One shard's codes of one feature, and whatever follows them: any `u16` indexes it unchecked.
 pub(crate) type Window<Code> = [Code; WINDOW];
@@ -26,6 +28,7 @@ pub(crate) enum Storage {
     Byte(usize),
     Short(usize),
     Word(usize),
+    Sparse(usize),
 }
 
 /// One feature's codes in one shard.
@@ -34,6 +37,8 @@ pub(crate) enum Codes<'a> {
     Byte(&'a Window<u8>),
     Short(&'a Window<u16>),
     Word(&'a Window<u32>),
+    /// The shard's entries, its first row, and the code of its other rows.
+    Sparse(&'a [Stored], u32, u32),
 }
 
 /// The columns of one width: shard after shard, and within a shard column after column.
@@ -73,15 +78,23 @@ pub(crate) struct BinnedMatrix {
     bytes: Columns<u8>,
     shorts: Columns<u16>,
     words: Columns<u32>,
+    sparse: Vec<SparseColumn>,
 }
 
 impl BinnedMatrix {
-    /// With each feature's bins comes whether it may have missing values.
-    pub fn new(features: &Features, bins: &[(&Bins, bool)], runtime: &Runtime) -> Result<Self> {
-        let mut counts = [0; 3];
-        let place = |&(bins, has_missing): &(&Bins, bool)| {
-            let codes = bins.count() + usize::from(has_missing);
+    /// `has_missing` says whether a feature needs a code for missing values.
+    pub fn new(
+        features: &Features,
+        bins: &[Bins],
+        has_missing: impl Fn(usize) -> bool,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let mut counts = [0; 4];
+        let place = |(feature, bins): (usize, &Bins)| {
+            let codes = bins.count() + usize::from(has_missing(feature));
+            let is_sparse = features.count_stored(feature) * MAX_ROWS_PER_ENTRY < features.rows();
             let (width, storage): (usize, fn(usize) -> Storage) = match codes {
+                _ if is_sparse => (3, Storage::Sparse),
                 0..=0x100 => (0, Storage::Byte),
                 0x101..=0x1_0000 => (1, Storage::Short),
                 _ => (2, Storage::Word),
@@ -89,7 +102,17 @@ impl BinnedMatrix {
             counts[width] += 1;
             (storage(counts[width] - 1), codes)
         };
-        let storage: Vec<_> = bins.iter().map(place).collect();
+        let storage: Vec<_> = bins.iter().enumerate().map(place).collect();
+        let (sparse, full): (Vec<usize>, Vec<usize>) =
+            (0..bins.len()).partition(|&feature| matches!(storage[feature].0, Storage::Sparse(_)));
+        let column = |values: &mut Vec<f64>, feature: usize| {
+            runtime.interrupt.check()?;
+            Ok(SparseColumn::new(features, feature, &bins[feature], values))
+        };
+        let sparse = sparse.into_par_iter().map_init(Vec::new, column).collect::<Result<_>>()?;
+        let coder = |at: usize| Ok((at, Coder::new(features, at, &bins[at], runtime)?));
+        let coders: Vec<_> = full.into_par_iter().map(coder).collect::<Result<_>>()?;
+
         let (rows, threads) = (features.rows(), rayon::current_num_threads());
         let even_share = rows.div_ceil(rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads));
         let shard_rows = even_share.max(MIN_SHARD_ROWS).min(rows).next_multiple_of(64);
@@ -102,25 +125,31 @@ impl BinnedMatrix {
         let parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
         parts.into_par_iter().try_for_each(|(rows, ((bytes, shorts), words))| {
             let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
-            for group in blocks(0..bins.len(), 64) {
+            for group in coders.chunks(64) {
                 for block in blocks(0..rows.len(), READ_ROWS) {
                     runtime.interrupt.check()?;
                     let (values, codes) = (&mut values[..block.len()], &mut codes[..block.len()]);
-                    for feature in group.clone() {
-                        features.read(feature, rows.start + block.start, values);
-                        vectorized!(runtime.simd, _ => bins[feature].0.assign(values, codes));
+                    for &(feature, ref coder) in group {
+                        coder.write(
+                            (features, feature),
+                            rows.start + block.start,
+                            values,
+                            codes,
+                            runtime,
+                        );
                         let at = |column: usize| column * stride + block.start..;
                         match storage[feature].0 {
                             Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
                             Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
                             Storage::Word(column) => narrow(codes, &mut words[at(column)]),
+                            Storage::Sparse(_) => unreachable!("those have no coder"),
                         }
                     }
                 }
             }
             Ok(())
         })?;
-        Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words })
+        Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words, sparse })
     }
 
     pub fn shards(&self) -> usize {
@@ -143,6 +172,44 @@ impl BinnedMatrix {
             Storage::Byte(column) => Codes::Byte(self.bytes.window(shard, column)),
             Storage::Short(column) => Codes::Short(self.shorts.window(shard, column)),
             Storage::Word(column) => Codes::Word(self.words.window(shard, column)),
+            Storage::Sparse(column) => {
+                let (SparseColumn { implied, entries }, rows) =
+                    (&self.sparse[column], self.rows_of(shard));
+                let [start, end] = [rows.start, rows.end]
+                    .map(|row| entries.partition_point(|entry| (entry.row as usize) < row));
+                Codes::Sparse(&entries[start..end], rows.start as u32, *implied)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn sparse_column(&self, feature: usize) -> Option<&SparseColumn> {
+        if let Storage::Sparse(at) = self.storage[feature].0 {
+            Some(&self.sparse[at])
+        } else {
+            None
+        }
+    }
+
+    /// Visits a feature's rows in order: all, or those that a sparse column lists.
+    #[inline(always)]
+    pub fn visit(&self, feature: usize, mut visit: impl FnMut(Stored)) {
+        if let Some(column) = self.sparse_column(feature) {
+            return column.entries.iter().copied().for_each(visit);
+        }
+        for shard in 0..self.shards() {
+            let rows = self.rows_of(shard).map(|row| row as u32);
+            let mut each = |(row, code)| visit(Stored { row, code });
+            match self.codes(shard, feature) {
+                Codes::Byte(codes) => {
+                    rows.zip(codes.iter().map(|&code| code.into())).for_each(&mut each)
+                }
+                Codes::Short(codes) => {
+                    rows.zip(codes.iter().map(|&code| code.into())).for_each(&mut each)
+                }
+                Codes::Word(codes) => rows.zip(codes.iter().copied()).for_each(&mut each),
+                Codes::Sparse(..) => unreachable!("visited above"),
+            }
         }
     }
 }

@@ -52,8 +52,7 @@ impl Plane {
     }
 }
 
-pub(crate) struct Packing<'a> {
-    matrix: &'a BinnedMatrix,
+pub(crate) struct Packing {
     /// Those with several digits come first.
     pub slots: Vec<Slot>,
     /// The columns of those slots. The others are the matrix's own.
@@ -61,9 +60,9 @@ pub(crate) struct Packing<'a> {
     pub planes: Vec<Plane>,
 }
 
-impl<'a> Packing<'a> {
+impl Packing {
     /// Features share a slot only while it has at most `max_codes` codes.
-    pub fn new(matrix: &'a BinnedMatrix, max_codes: usize, runtime: &Runtime) -> Result<Self> {
+    pub fn new(matrix: &BinnedMatrix, max_codes: usize, runtime: &Runtime) -> Result<Self> {
         let slots = fill_slots(matrix, max_codes.min(256));
         let count = slots.partition_point(|slot| slot.digits.len() > 1);
         let mut shared = Columns::new(count, matrix.rows, matrix.shard_rows)?;
@@ -80,28 +79,39 @@ impl<'a> Packing<'a> {
                 }
             }
         });
-        let mut packing = Packing { matrix, slots, shared, planes: Vec::new() };
+        let mut packing = Packing { slots, shared, planes: Vec::new() };
         let groups: Vec<_> = blocks(0..packing.slots.len(), PLANE_SLOTS).collect();
-        let planes = groups.into_par_iter().map(|slots| packing.plane(slots, runtime));
+        let planes = groups.into_par_iter().map(|slots| packing.plane(matrix, slots, runtime));
         packing.planes = planes.collect::<Result<_>>()?;
         Ok(packing)
     }
 
-    pub fn column(&self, shard: usize, slot: usize) -> &Window<u8> {
+    pub fn column<'a>(
+        &'a self,
+        matrix: &'a BinnedMatrix,
+        shard: usize,
+        slot: usize,
+    ) -> &'a Window<u8> {
         match self.slots[slot].digits[..] {
-            [only] => self.matrix.byte_column(shard, only.column),
+            [only] => matrix.byte_column(shard, only.column),
             _ => self.shared.window(shard, slot),
         }
     }
 
-    fn plane(&self, slots: Range<usize>, runtime: &Runtime) -> Result<Plane> {
-        let (shards, shard_rows) = (self.matrix.shards(), self.matrix.shard_rows);
+    fn plane(
+        &self,
+        matrix: &BinnedMatrix,
+        slots: Range<usize>,
+        runtime: &Runtime,
+    ) -> Result<Plane> {
+        let (shards, shard_rows) = (matrix.shards(), matrix.shard_rows);
         let stride = slots.len().next_power_of_two();
         let mut codes: Vec<u8> = zeros(shards * shard_rows + 2 * PLANE_SLOTS, stride)?;
         let start = codes.as_ptr().addr().wrapping_neg() % PLANE_SLOTS;
         let parts = codes[start..].par_chunks_mut(shard_rows * stride).take(shards);
         parts.enumerate().try_for_each(|(shard, out)| {
-            let columns: Vec<_> = slots.clone().map(|slot| self.column(shard, slot)).collect();
+            let columns: Vec<_> =
+                slots.clone().map(|slot| self.column(matrix, shard, slot)).collect();
             vectorized!(runtime.simd, simd => fill_rows(simd, &columns, stride, out));
             runtime.interrupt.check()
         })?;

@@ -1,106 +1,212 @@
-//! An evaluation set, kept up to date tree by tree.
+//! An evaluation set, kept up to date round by round.
 
 use rayon::prelude::*;
 
-use super::Params;
+use super::{Params, Setup, start};
 use crate::binning::{BinnedMatrix, Bins};
 use crate::callback::Curve;
-use crate::data::{Dataset, Features};
-use crate::error::Result;
+use crate::data::{BaseMargin, Dataset, Features};
+use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::grow::GrownTree;
 use crate::memory::zeros;
+use crate::metric::Metric;
+use crate::objective::Goal;
 use crate::parallel::Runtime;
+use crate::predict::Output;
 use crate::rows::Run;
-use crate::simd::vectorized;
+use crate::simd::{SimdLevel, vectorized};
+use crate::transform::Transform;
 
-/// The margins of some rows without the intercepts, output after output.
-pub(super) fn initial_sums(data: &Dataset, outputs: usize) -> Result<Vec<f64>> {
-    let rows = data.labels.len();
-    let mut sums = zeros(rows, outputs)?;
-    if let Some(base) = data.base_margin {
-        for (at, sum) in sums.iter_mut().enumerate() {
-            *sum = base.at(at % rows, at / rows, outputs);
-        }
-    }
-    Ok(sums)
+/// A set's margins without the intercepts.
+enum Sums {
+    /// It is the training set, whose sums serve.
+    Training,
+    /// Output after output, beside its rows in the training bins.
+    Binned(Box<BinnedMatrix>, Vec<f64>),
+    /// Row after row. Trees are scored on the table itself.
+    Raw(Vec<f64>),
 }
 
 pub(super) struct Evaluation<'a> {
+    name: String,
     data: &'a Dataset<'a>,
-    /// Its own binned rows and sums, unless it is the training set, whose sums serve.
-    own: Option<(BinnedMatrix, Vec<f64>)>,
+    goal: Goal,
+    metrics: Vec<Metric>,
+    sums: Sums,
     predictions: Vec<f64>,
+    /// Those of `metrics`, and then the custom ones.
+    pub curves: Vec<Curve>,
+}
+
+/// Writes margins row after row, from sums that are output after output, and applies `transform`.
+pub(super) fn write_margins(
+    sums: &[f64],
+    intercepts: &[f64],
+    transform: Transform,
+    out: &mut [f64],
+    simd: SimdLevel,
+) {
+    const BLOCK: usize = 2048;
+    let (outputs, rows) = (intercepts.len(), sums.len() / intercepts.len());
+    out.par_chunks_mut(BLOCK * outputs).enumerate().for_each(|(block, out)| {
+        for (output, intercept) in intercepts.iter().enumerate() {
+            for (row, sum) in
+                out.chunks_exact_mut(outputs).zip(&sums[output * rows + block * BLOCK..])
+            {
+                row[output] = sum + intercept;
+            }
+        }
+        vectorized!(simd, _ => transform.apply(out, outputs));
+    });
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(
-        data: &'a Dataset<'a>,
-        training: &Dataset,
+        set: (&str, &'a Dataset<'a>),
         model: &Forest,
-        (bins, params): (&[Bins], &Params),
-        runtime: &Runtime,
+        params: &Params,
+        setup: &Setup,
     ) -> Result<Self> {
-        let (rows, outputs) = (data.labels.len(), model.outputs());
-        params.metrics().iter().try_for_each(|metric| metric.check_objective(params.objective))?;
-        params.objective.check_labels(data.labels, outputs)?;
-        params.metrics().iter().try_for_each(|metric| metric.check_labels(data.labels, outputs))?;
-        model.check_base_margin(data.base_margin, rows)?;
-        let is_training = std::ptr::addr_eq(data, training);
-        let own = if is_training {
-            None
-        } else {
-            let features = Features::new(data.table, &model.schema)?;
-            let matrix = BinnedMatrix::new(
-                &features,
-                &bins.iter().map(|bins| (bins, true)).collect::<Vec<_>>(),
-                runtime,
-            )?;
-            Some((matrix, initial_sums(data, outputs)?))
-        };
-        Ok(Evaluation { data, own, predictions: zeros(rows, outputs)? })
+        let evaluation = Self::of_training(set, model, params, setup)?;
+        let sums = start::sums(model, set.1, &setup.runtime)
+            .map_err(|error| error.in_evaluation_set(set.0))?;
+        Ok(Evaluation { sums: Sums::Raw(sums), ..evaluation })
     }
 
-    /// Takes in a round's trees and extends `curves`, one for each metric.
-    pub fn update(
+    pub fn of_training(
+        (name, data): (&str, &'a Dataset<'a>),
+        model: &Forest,
+        params: &Params,
+        setup: &Setup,
+    ) -> Result<Self> {
+        let (goal, outputs) = (params.goal(), model.outputs());
+        let metrics = params.metrics(&goal);
+        (if setup.objective.is_none() { goal.check_data(data, outputs) } else { Ok(()) })
+            .and_then(|()| metrics.iter().try_for_each(|metric| metric.check(&goal, outputs, data)))
+            .map_err(|error| error.in_evaluation_set(name))?;
+        Ok(Evaluation {
+            name: name.to_owned(),
+            data,
+            goal,
+            curves: metrics
+                .iter()
+                .map(|metric| Curve::new(name, metric, metric.is_maximized()))
+                .collect(),
+            metrics,
+            sums: Sums::Training,
+            predictions: zeros(data.rows(), outputs)?,
+        })
+    }
+
+    /// Bins a dense table, once and for all, which makes each round quicker.
+    pub fn bin(&mut self, model: &Forest, bins: &[Bins], runtime: &Runtime) -> Result<()> {
+        let features = Features::new(self.data.table, &model.schema)?;
+        if let (Sums::Raw(sums), false) = (&self.sums, features.is_sparse()) {
+            let matrix = BinnedMatrix::new(&features, bins, |_| true, runtime)?;
+            self.sums = Sums::Binned(matrix.into(), start::by_output(sums, model.outputs()).into());
+        }
+        Ok(())
+    }
+
+    /// Takes in the model's last round, whose trees these are.
+    pub fn add_round(
         &mut self,
         trees: &[GrownTree],
         model: &Forest,
-        training_sums: &[f64],
-        curves: &mut [Curve],
         runtime: &Runtime,
     ) -> Result<()> {
-        const BLOCK: usize = 2048;
-        let (data, simd) = (self.data, runtime.simd);
-        let (rows, outputs) = (data.labels.len(), model.outputs());
-        if let Some((matrix, sums)) = &mut self.own {
-            sums.par_chunks_mut(rows).zip(trees).try_for_each(|(sums, tree)| {
-                sums.par_chunks_mut(matrix.shard_rows).enumerate().try_for_each(|(shard, sums)| {
-                    let mut room = vec![0; 2 * sums.len()];
-                    tree.add_to(matrix, vec![(0, Run::whole(shard, &mut room))], sums, simd);
-                    runtime.interrupt.check()
-                })
-            })?;
-        }
-        let sums = self.own.as_ref().map_or(training_sums, |(_, sums)| sums);
-        self.predictions.par_chunks_mut(BLOCK * outputs).enumerate().for_each(|(block, out)| {
-            for (output, intercept) in model.intercepts.iter().enumerate() {
-                let intercept = if data.base_margin.is_some() { 0.0 } else { *intercept };
-                let sums = &sums[output * rows + block * BLOCK..];
-                for (row, sum) in out.chunks_exact_mut(outputs).zip(sums) {
-                    row[output] = sum + intercept;
-                }
+        match &mut self.sums {
+            Sums::Training => Ok(()),
+            Sums::Raw(sums) => {
+                let last = model.slice([model.rounds() - 1])?;
+                *sums = start::add_trees(&last, self.data, BaseMargin::PerRow(sums), runtime)?;
+                Ok(())
             }
-            vectorized!(simd, _ => model.transform.apply(out, outputs));
-        });
-        curves.iter_mut().try_for_each(|Curve { metric, scores, .. }| {
-            scores.push(metric.evaluate(
-                &self.predictions,
-                data.labels,
-                data.weights.as_deref(),
+            Sums::Binned(matrix, sums) => {
+                let outputs =
+                    sums.par_chunks_mut(matrix.rows).zip(trees.par_chunks(model.parallel_trees));
+                outputs.try_for_each(|(sums, trees)| {
+                    sums.par_chunks_mut(matrix.shard_rows).enumerate().try_for_each(
+                        |(shard, sums)| {
+                            let mut room = vec![0; 2 * sums.len()];
+                            for tree in trees {
+                                tree.add_to(
+                                    matrix,
+                                    vec![(0, Run::whole(shard, &mut room))],
+                                    sums,
+                                    runtime.simd,
+                                );
+                            }
+                            runtime.interrupt.check()
+                        },
+                    )
+                })
+            }
+        }
+    }
+
+    fn predict(
+        &mut self,
+        model: &Forest,
+        training_sums: &[f64],
+        transform: Transform,
+        simd: SimdLevel,
+    ) {
+        let (intercepts, out) = (model.intercepts_for(self.data), &mut self.predictions);
+        match &self.sums {
+            Sums::Training => write_margins(training_sums, &intercepts, transform, out, simd),
+            Sums::Binned(_, sums) => write_margins(sums, &intercepts, transform, out, simd),
+            Sums::Raw(sums) => write_margins(
+                &start::by_output(sums, model.outputs()),
+                &intercepts,
+                transform,
+                out,
                 simd,
-            ));
-            runtime.interrupt.check()
-        })
+            ),
+        }
+    }
+
+    /// Extends each curve by the present score.
+    pub fn score(&mut self, model: &Forest, training_sums: &[f64], setup: &Setup) -> Result<()> {
+        let Runtime { simd, interrupt } = &setup.runtime;
+        let transform = model.transform_for(Output::Probability);
+        self.predict(model, training_sums, transform, *simd);
+        for (metric, curve) in self.metrics.iter().zip(&mut self.curves) {
+            curve.scores.push(metric.evaluate(&self.goal, &self.predictions, self.data, *simd));
+            interrupt.check()?;
+        }
+        if setup.metrics.is_empty() {
+            return Ok(());
+        }
+        if transform != model.transform || setup.objective.is_some() {
+            self.predict(model, training_sums, Transform::Identity, *simd);
+        }
+        self.score_custom(setup)
+    }
+
+    fn score_custom(&mut self, setup: &Setup) -> Result<()> {
+        let (is_first, mut at) = (self.curves.len() == self.metrics.len(), self.metrics.len());
+        for metric in &setup.metrics {
+            for (name, score) in metric.scores(&self.predictions, self.data)? {
+                if is_first {
+                    let is_taken = self.curves.iter().any(|curve| curve.metric == name);
+                    let name = if is_taken { format!("{name} (custom)") } else { name.clone() };
+                    self.curves.push(Curve::new(&self.name, &name, metric.is_maximized(&name)));
+                }
+                let curve = self.curves.get_mut(at).filter(|curve| curve.metric.starts_with(&name));
+                curve.into_iter().for_each(|curve| curve.scores.push(score));
+                at += 1;
+            }
+        }
+        let rounds = self.curves.iter().map(|curve| curve.scores.len());
+        ensure!(
+            at == self.curves.len()
+                && at > self.metrics.len()
+                && rounds.clone().min() == rounds.max(),
+            Parameter,
+            "a custom metric must give at least one score, and the same names in every round"
+        );
+        Ok(())
     }
 }

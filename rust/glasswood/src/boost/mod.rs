@@ -1,24 +1,34 @@
 //! The trainer of boosted trees.
 
+mod constraints;
 mod evaluation;
+mod folds;
 mod params;
 mod round;
+mod session;
+mod settings;
+mod start;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
+pub use constraints::{InteractionGroups, Monotone};
+pub use folds::{Fold, Folds};
 pub use params::{BoosterKind, Device, Params, TreeMethod};
 
-use crate::binning::{BinnedMatrix, Bins, choose_bins};
-use crate::callback::{Callback, Curve, EarlyStopping, Flow, Progress, any_stops};
-use crate::data::{Dataset, Features, Schema};
-use crate::error::{Error, Result, ensure};
+use crate::callback::{
+    BestRound, Callback, Curve, EarlyStopping, Flow, Progress, any_stops, check_set_names,
+};
+use crate::data::Dataset;
+use crate::error::{Result, ensure};
 use crate::forest::Forest;
-use crate::grow::Grower;
+use crate::metric::CustomMetric;
+use crate::objective::CustomObjective;
 use crate::parallel::{Interrupt, Runtime, with_threads};
 use crate::simd::SimdLevel;
-use evaluation::{Evaluation, initial_sums};
-use round::Rounds;
+use evaluation::Evaluation;
+use session::Session;
 
 /// What a fit returns.
 #[derive(Clone, Debug)]
@@ -30,25 +40,46 @@ pub struct Fit {
     pub history: Vec<Curve>,
 }
 
+/// What a cross-validation returns.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CrossValidation {
+    /// Each fold's model; after early stopping, as of the round that was best on average.
+    pub models: Vec<Forest>,
+    /// The scores on `train` and `test` of every round that ran, as means and deviations.
+    pub history: Vec<Curve>,
+}
+
+type Schedule<'a> = Box<dyn FnMut(usize, &mut Params) -> Result<()> + Send + 'a>;
+
+/// What every fold of a fit starts from.
+#[derive(Default)]
+struct Setup<'a> {
+    earlier: Option<&'a Forest>,
+    objective: Option<&'a dyn CustomObjective>,
+    metrics: Vec<&'a dyn CustomMetric>,
+    runtime: Runtime,
+}
+
 /// Fits boosted trees. The crate's front page has an example.
 pub struct Trainer<'a> {
     params: Params,
+    setup: Setup<'a>,
     evals: Vec<(String, &'a Dataset<'a>)>,
+    watchers: Watchers<'a>,
+}
+
+#[derive(Default)]
+struct Watchers<'a> {
     early_stopping: Option<EarlyStopping>,
     callbacks: Vec<Box<dyn Callback<Forest> + 'a>>,
-    runtime: Runtime,
+    schedule: Option<Schedule<'a>>,
 }
 
 impl<'a> Trainer<'a> {
     /// A trainer with no evaluation sets or callbacks.
     pub fn new(params: Params) -> Self {
-        Trainer {
-            params,
-            evals: vec![],
-            early_stopping: None,
-            callbacks: vec![],
-            runtime: Runtime::default(),
-        }
+        Trainer { params, setup: Setup::default(), evals: vec![], watchers: Watchers::default() }
     }
 
     /// Scores this set after every round.
@@ -59,73 +90,161 @@ impl<'a> Trainer<'a> {
 
     /// Stops when an evaluation set's score no longer improves, and keeps the best round.
     pub fn early_stopping(mut self, early_stopping: EarlyStopping) -> Self {
-        self.early_stopping = Some(early_stopping);
+        self.watchers.early_stopping = Some(early_stopping);
         self
     }
 
     /// Calls this after every round, following the callbacks added before it.
     pub fn callback(mut self, callback: impl Callback<Forest> + 'a) -> Self {
-        self.callbacks.push(Box::new(callback));
+        self.watchers.callbacks.push(Box::new(callback));
+        self
+    }
+
+    /// Calls this before every round, with the round's number in this fit. It may change the
+    /// parameters of single trees, such as the learning rate, the depth and the sampling.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// let decaying = Trainer::new(Params::default()).schedule(|round, params| {
+    ///     params.learning_rate = 0.3 / (1.0 + round as f64);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn schedule(
+        mut self,
+        schedule: impl FnMut(usize, &mut Params) -> Result<()> + Send + 'a,
+    ) -> Self {
+        self.watchers.schedule = Some(Box::new(schedule));
+        self
+    }
+
+    /// Adds the rounds to this model's. With the same data and parameters, the result is that of one
+    /// longer fit, to the bit.
+    pub fn continuing(mut self, model: &'a Forest) -> Self {
+        self.setup.earlier = Some(model);
+        self
+    }
+
+    /// Minimises this loss. Without `base_score`, the fit starts from a prediction of 0.5.
+    pub fn custom_objective(mut self, objective: &'a dyn CustomObjective) -> Self {
+        self.setup.objective = Some(objective);
+        self
+    }
+
+    /// Reports these scores after the others.
+    pub fn custom_metric(mut self, metric: &'a dyn CustomMetric) -> Self {
+        self.setup.metrics.push(metric);
         self
     }
 
     /// Lets another thread stop the fit.
     pub fn interrupt(mut self, interrupt: Interrupt) -> Self {
-        self.runtime.interrupt = interrupt;
+        self.setup.runtime.interrupt = interrupt;
         self
     }
 
     /// Uses this instruction set. The model is the same with any.
     pub fn simd(mut self, level: SimdLevel) -> Self {
-        self.runtime.simd = level;
+        self.setup.runtime.simd = level;
         self
     }
 
     /// Runs the fit.
     pub fn fit(self, data: &Dataset) -> Result<Fit> {
-        self.params.validate()?;
-        with_threads(self.params.nthread.max(0) as usize, || self.boost(data))
+        let Trainer { params, setup, evals, watchers } = self;
+        check_set_names(evals.iter().map(|eval| eval.0.as_str()))?;
+        let evals = Vec::from_iter(evals.iter().map(|(name, data)| (name.as_str(), *data)));
+        let rounds = params.n_estimators;
+        let CrossValidation { mut models, history } = with_threads(params.threads()?, || {
+            watchers.run(rounds, vec![Session::new(params, &setup, data, &evals)?])
+        })?;
+        Ok(Fit { model: models.remove(0), history })
     }
 
-    fn boost(mut self, data: &Dataset) -> Result<Fit> {
-        let names = self.evals.iter().map(|eval| eval.0.as_str());
-        let mut history = Curve::empty(names, &self.params.metrics())?;
-        let (params, runtime) = (&self.params, &self.runtime);
-        let mut watch = self.early_stopping.map(|settings| settings.watch(&history)).transpose()?;
-        let weights = training_weights(params, data);
-        let mut model = Arc::new(model_without_trees(params, data, weights.as_deref())?);
+    /// Fits every fold, round by round in step. Early stopping and callbacks watch the mean scores,
+    /// and callbacks see the first fold's model.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// let values = Vec::from_iter((0..90).map(f64::from));
+    /// let table = Table::row_major(&values, 1)?;
+    /// let folds = Folds::shuffled(90, 3, Some(0))?.of(&Dataset::new(&table, &values)?)?;
+    /// let trainer = Trainer::new(Params::default()).early_stopping(EarlyStopping::after(3));
+    /// let test = &trainer.cross_validate(&folds)?.history[1];
+    /// assert!(test.data == "test" && test.scores[9] < test.scores[0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn cross_validate(self, folds: &[Fold]) -> Result<CrossValidation> {
+        let Trainer { params, setup, evals, watchers } = self;
+        ensure!(!folds.is_empty(), Parameter, "a cross-validation needs at least 1 fold");
+        ensure!(
+            evals.is_empty() && setup.earlier.is_none(),
+            Parameter,
+            "a cross-validation takes no evaluation sets, and no model that may have seen its test rows"
+        );
+        with_threads(params.threads()?, || {
+            let mut sessions = Vec::new();
+            for Fold { training, test, params: own } in folds {
+                let params = own.as_ref().unwrap_or(&params).clone();
+                sessions.push(Session::new(
+                    params,
+                    &setup,
+                    training,
+                    &[("train", training), ("test", test)],
+                )?);
+            }
+            let mut result = watchers.run(params.n_estimators, sessions)?;
+            result
+                .history
+                .iter_mut()
+                .for_each(|curve| curve.deviations.resize(curve.scores.len(), 0.0));
+            Ok(result)
+        })
+    }
 
-        let (bins, matrix) = bin(params, data, &model.schema, runtime)?;
-        let (settings, metrics) = (params.tree_settings(), params.metrics());
-        let evaluation = |(name, eval): &(String, &'a Dataset<'a>)| {
-            Evaluation::new(eval, data, &model, (&bins, params), runtime)
-                .map_err(|error| error.in_evaluation_set(name))
-        };
-        let mut evaluations: Vec<_> = self.evals.iter().map(evaluation).collect::<Result<_>>()?;
-        let grower = Grower::new(&settings, &matrix, &bins, runtime)?;
-        let rounds = Rounds::new(params, &matrix, grower, data.labels, weights.as_deref(), runtime);
-        let mut sums = initial_sums(data, model.outputs())?;
+    /// A model's scores on the evaluation sets, one in each curve.
+    pub fn evaluate(self, model: &Forest) -> Result<Vec<Curve>> {
+        let Trainer { params, setup, evals, .. } = self;
+        with_threads(params.threads()?, || {
+            start::check_link(&params, model)?;
+            let mut curves = Vec::new();
+            for (name, data) in &evals {
+                let mut evaluation = Evaluation::new((name, data), model, &params, &setup)?;
+                evaluation.score(model, &[], &setup)?;
+                curves.append(&mut evaluation.curves);
+            }
+            Ok(curves)
+        })
+    }
+}
 
-        for round in 0..params.n_estimators {
-            if any_stops(&mut self.callbacks, |callback| callback.before_round(round, &model))? {
+impl Watchers<'_> {
+    fn run(mut self, rounds: usize, mut sessions: Vec<Session>) -> Result<CrossValidation> {
+        let (mut history, mut watch) = (Vec::new(), None);
+        extend(&mut history, &sessions);
+        let (earlier_rounds, has_all_names) =
+            (sessions[0].model.rounds(), sessions[0].has_all_curves());
+        if let Some(settings) = self.early_stopping.as_ref().filter(|_| has_all_names) {
+            watch = Some(settings.watch(&history)?);
+        }
+        for round in 0..rounds {
+            let model = &sessions[0].model;
+            if any_stops(&mut self.callbacks, |callback| callback.before_round(round, model))? {
                 break;
             }
-            let trees = rounds.run(round, &model.intercepts, &mut sums)?;
-            for (evaluation, curves) in
-                evaluations.iter_mut().zip(history.chunks_mut(metrics.len()))
-            {
-                evaluation.update(&trees, &model, &sums, curves, runtime)?;
+            if let Some(schedule) = &mut self.schedule {
+                sessions
+                    .iter_mut()
+                    .try_for_each(|session| session.adjust(|params| schedule(round, params)))?;
             }
-            for tree in trees {
-                let tree = tree.to_tree(&bins, &settings.penalty);
-                if params.verbosity >= 3 {
-                    eprintln!("round {round}: a tree of {} nodes", tree.nodes.len());
-                }
-                Arc::make_mut(&mut model).push(tree);
-            }
-            let progress = Progress { round, history: &history, model: &model };
+            sessions.par_iter_mut().try_for_each(Session::step)?;
+            extend(&mut history, &sessions);
+            let progress = Progress { round, history: &history, model: &sessions[0].model };
             let mut stop =
                 any_stops(&mut self.callbacks, |callback| callback.after_round(&progress))?;
+            if let (Some(settings), None) = (&self.early_stopping, &watch) {
+                watch = Some(settings.watch(&history)?);
+            }
             if let Some(watch) = &mut watch {
                 stop |= watch.observe(round, &history)? == Flow::Stop;
             }
@@ -133,79 +252,35 @@ impl<'a> Trainer<'a> {
                 break;
             }
         }
-
-        let mut model = Arc::unwrap_or_clone(model);
+        let mut models =
+            Vec::from_iter(sessions.into_iter().map(|session| Arc::unwrap_or_clone(session.model)));
         if let Some(best) = watch.and_then(|watch| watch.best) {
-            model.keep_best(best);
+            let best = BestRound { iteration: earlier_rounds + best.iteration, ..best };
+            models.iter_mut().for_each(|model| model.keep_best(best));
         }
-        Ok(Fit { model, history })
+        Ok(CrossValidation { models, history })
     }
 }
 
-/// The rows' weights with `scale_pos_weight` applied.
-fn training_weights<'a>(params: &Params, data: &'a Dataset) -> Option<Cow<'a, [f64]>> {
-    let weights = data.weights.as_deref();
-    if params.scale_pos_weight == 1.0 {
-        return weights.map(Cow::Borrowed);
+/// Adds the sessions' latest scores: the mean, and with several the deviation too.
+fn extend(history: &mut Vec<Curve>, sessions: &[Session]) {
+    // Custom metrics give their names with their first scores.
+    if history.first().is_none_or(|curve| curve.scores.is_empty()) {
+        let empty = |curve: &Curve| Curve::new(&curve.data, &curve.metric, curve.is_maximized);
+        *history = sessions[0].curves().map(empty).collect();
     }
-    let scaled = |(row, &label): (usize, &f64)| {
-        weights.map_or(1.0, |all| all[row])
-            * if label == 1.0 { params.scale_pos_weight } else { 1.0 }
-    };
-    Some(data.labels.iter().enumerate().map(scaled).collect())
-}
-
-fn model_without_trees(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Forest> {
-    let (objective, outputs) = (params.objective, params.outputs(data.labels)?);
-    data.check_size()?;
-    objective.check_labels(data.labels, outputs)?;
-    let schema = Schema::infer(data.table, weights)?;
-    if let Some(feature) = schema.kinds.iter().position(|kind| kind.categories().is_some()) {
-        let column = schema.label(feature);
-        ensure!(
-            params.enable_categorical,
-            Data,
-            "{column} is categorical, but enable_categorical is false"
-        );
-    }
-    let intercepts = match (params.base_score, data.base_margin) {
-        (None, None) => objective.intercepts(data.labels, weights, outputs),
-        (Some(score), None) => vec![objective.margin_of(score); outputs],
-        (None, Some(base_margin)) => {
-            base_margin.validate(data.labels.len(), outputs)?;
-            vec![0.0; outputs]
+    for curve in history {
+        let is_same = |own: &&Curve| (&own.data, &own.metric) == (&curve.data, &curve.metric);
+        let latest =
+            sessions.iter().filter_map(|session| session.curves().find(is_same)?.scores.last());
+        let (scores, count) = (Vec::from_iter(latest.copied()), sessions.len() as f64);
+        if scores.is_empty() {
+            continue;
         }
-        (Some(_), Some(_)) => {
-            let message = "base_margin replaces base_score; give one of them";
-            return Err(Error::Parameter(message.to_owned()));
-        }
-    };
-    let mut model = Forest::new(schema, objective.to_string(), objective.transform(), intercepts);
-    model.needs_base_margin = data.base_margin.is_some();
-    Ok(model)
-}
-
-fn bin(
-    params: &Params,
-    data: &Dataset,
-    schema: &Schema,
-    runtime: &Runtime,
-) -> Result<(Vec<Bins>, BinnedMatrix)> {
-    let features = Features::new(data.table, schema)?;
-    let chosen =
-        choose_bins(&features, data.weights.as_deref(), params.max_bin, &runtime.interrupt)?;
-    let columns: Vec<_> = chosen.iter().map(|(bins, has_missing)| (bins, *has_missing)).collect();
-    let matrix = BinnedMatrix::new(&features, &columns, runtime)?;
-    let bins: Vec<Bins> = chosen.into_iter().map(|(bins, _)| bins).collect();
-    if params.verbosity >= 2 {
-        eprintln!(
-            "{} rows, {} features, {} bins; {} threads, {}",
-            features.rows(),
-            bins.len(),
-            bins.iter().map(Bins::count).sum::<usize>(),
-            rayon::current_num_threads(),
-            runtime.simd.name()
-        );
+        let mean = scores.iter().sum::<f64>() / scores.len() as f64;
+        curve.scores.push(mean);
+        let variance =
+            scores.iter().map(|score| (score - mean) * (score - mean)).sum::<f64>() / count;
+        curve.deviations.extend((sessions.len() > 1).then(|| variance.sqrt()));
     }
-    Ok((bins, matrix))
 }

@@ -1,11 +1,13 @@
 //! Every parameter of boosted trees, declared once: its name, aliases, type, default and range.
 
+use super::{InteractionGroups, Monotone};
 use crate::error::{Result, ensure};
-use crate::grow::{CategoryLimits, GrowPolicy, Penalty, Settings};
+use crate::grow::GrowPolicy;
 use crate::metric::Metric;
 use crate::names::named_enum;
-use crate::objective::Objective;
-use crate::parameters::{MAX_CLASSES, MAX_THREADS, class_count, is_size, named_values, parameters};
+use crate::objective::{Distribution, Objective, PairMethod};
+use crate::parameters::{MAX_CLASSES, MAX_THREADS, Value, is_size, named_values, parameters};
+use crate::sampling::SamplingMethod;
 
 named_enum! {
     /// How split points are found.
@@ -14,6 +16,11 @@ named_enum! {
         Hist = "hist",
         /// the same.
         Auto = "auto",
+        /// among bins chosen anew each round, at quantiles weighted by the hessians. A bin's share of
+        /// the weight is right to within a quarter of `1 / max_bin`, or the weight of one value.
+        Approx = "approx",
+        /// between any two distinct values.
+        Exact = "exact",
     }
 }
 
@@ -66,16 +73,27 @@ parameters! {
     reg_alpha | alpha: f64 = 0.0, if |v| is_size(v) => "finite and at least 0";
     /// The L2 penalty on leaf weights.
     reg_lambda | lambda: f64 = 1.0, if |v| is_size(v) => "finite and at least 0";
-    /// The largest leaf weight, before the learning rate; 0 for no limit.
-    max_delta_step: f64 = 0.0, if |v| v >= 0.0 => "at least 0";
+    /// The largest leaf weight, before the learning rate; 0 for no limit. `None` is 0.7 for
+    /// `count:poisson`, and 0 otherwise.
+    max_delta_step: Option<f64> = None, if |v| v.is_none_or(|v| v >= 0.0) => "at least 0";
     /// The chance that a tree is fitted on a given row.
     subsample: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// How those rows are chosen.
+    sampling_method: SamplingMethod = SamplingMethod::Uniform;
     /// The share of the features that a tree may use.
     colsample_bytree: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
     /// The share of the tree's features that a level may use.
     colsample_bylevel: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
     /// The share of the level's features that a node may use.
     colsample_bynode: f64 = 1.0, if |v| is_fraction(v) => "above 0 and at most 1";
+    /// Each feature's odds in those three draws; empty if they are equal.
+    feature_weights: Vec<f64> = Vec::new();
+    /// The trees that each output gets in a round. They share the learning rate.
+    num_parallel_tree: usize = 1, if |v| (1..=65_536).contains(&v) => "from 1 to 65536";
+    /// The features in which margins may only rise or only fall.
+    monotone_constraints: Monotone = Monotone::default();
+    /// The sets of features that may share a path.
+    interaction_constraints: InteractionGroups = InteractionGroups::default();
     /// A feature with fewer categories than this splits one from the rest.
     max_cat_to_onehot: usize = 4, if |v| v >= 1 => "at least 1";
     /// A split names fewer categories than this.
@@ -86,12 +104,36 @@ parameters! {
     objective: Objective = Objective::SquaredError;
     /// The number of classes of a multiclass objective; 0 takes it from the labels.
     num_class: usize = 0, if |v| v <= MAX_CLASSES => "at most 65536";
+    /// The number of outputs of a custom objective; 0 takes it from the labels.
+    num_target: usize = 0, if |v| v <= MAX_CLASSES => "at most 65536";
+    /// The residual at which `reg:pseudohubererror` turns from squared to absolute.
+    huber_slope: f64 = 1.0, if |v| (1e-100..=1e100).contains(&v) => "finite and above 0";
+    /// The quantiles that `reg:quantileerror` predicts, in ascending order.
+    quantile_alpha: Vec<f64> = Vec::new();
+    /// For `reg:tweedie`: near 1 it is like Poisson, near 2 like gamma.
+    tweedie_variance_power: f64 = 1.5, if |v| v > 1.0 && v < 2.0 => "between 1 and 2";
+    /// The noise on the logarithm of the time, for `survival:aft`.
+    aft_loss_distribution: Distribution = Distribution::Normal;
+    /// The factor on that noise.
+    aft_loss_distribution_scale: f64 = 1.0, if |v| (1e-6..=1e6).contains(&v) => "from 1e-6 to 1e6";
+    /// Which pairs a ranking learns from.
+    lambdarank_pair_method: PairMethod = PairMethod::TopK;
+    /// The leading rows for `topk`, or the draws per row for `mean`. `None` is 32 and 1.
+    lambdarank_num_pair_per_sample: Option<usize> = None, if |v| v.is_none_or(|v| (1..=1_000_000).contains(&v)) => "from 1 to 1000000";
+    /// Whether a query's derivatives are scaled down where its pairs are many.
+    lambdarank_normalization: bool = true;
+    /// Whether a pair's derivatives are divided by the gap between its scores.
+    lambdarank_score_normalization: bool = true;
+    /// Whether NDCG's gain is 2 to the power of the label, less 1, and not the label itself.
+    ndcg_exp_gain: bool = true;
     /// The factor on the weight of rows labelled 1, for `binary:logistic`.
     scale_pos_weight: f64 = 1.0, if |v| (1e-30..=1e30).contains(&v) => "from 1e-30 to 1e30";
     /// The prediction before any tree; `None` fits it to the labels.
     base_score: Option<f64> = None, if |v| v.is_none_or(|v| is_size(v.abs())) => "finite";
     /// What to report on evaluation sets; if empty, the objective's own loss.
     eval_metric: Vec<Metric> = Vec::new();
+    /// If true, an empty `eval_metric` reports nothing but custom metrics.
+    disable_default_eval_metric: bool = false;
     /// The seed of row and column sampling.
     seed | random_state: i64 = 0;
     /// The number of threads; 0 or less for the CPUs that this process may use.
@@ -108,18 +150,29 @@ parameters! {
 
 /// XGBoost's parameters that have no counterpart here, each with the value that describes what
 /// Glasswood does anyway, and what to do about any other.
-const WITHOUT_COUNTERPART: [(&str, &str, &str); 13] = [
-    ("monotone_constraints", "()", "is not supported"),
-    ("interaction_constraints", "", "is not supported"),
-    ("num_parallel_tree", "1", "is not supported"),
-    ("sampling_method", "uniform", "is not supported"),
-    ("multi_strategy", "one_output_per_tree", "is not supported"),
-    ("updater", "grow_quantile_histmaker", "is not supported"),
-    ("process_type", "default", "is not supported"),
-    ("rate_drop", "0", "is not supported"),
-    ("feature_weights", "", "is not supported"),
-    ("validate_parameters", "True", "cannot be turned off"),
-    ("use_label_encoder", "False", "is not needed; classifiers take any labels"),
+const WITHOUT_COUNTERPART: &[(&str, &str, &str)] = &[
+    ("multi_strategy", "one_output_per_tree", "is not supported: each output has its own trees"),
+    ("updater", "grow_quantile_histmaker", "is not supported; use tree_method"),
+    ("process_type", "default", "is not supported: trees are never refreshed"),
+    ("refresh_leaf", "1", "is not supported: trees are never refreshed"),
+    ("sample_type", "uniform", "is for DART, which is not supported"),
+    ("normalize_type", "tree", "is for DART, which is not supported"),
+    ("rate_drop", "0", "is for DART, which is not supported"),
+    ("one_drop", "0", "is for DART, which is not supported"),
+    ("skip_drop", "0", "is for DART, which is not supported"),
+    ("feature_selector", "", "is for gblinear, which is not supported"),
+    ("top_k", "", "is for gblinear, which is not supported"),
+    ("expectile_alpha", "", "is for reg:expectileerror, which is not supported"),
+    ("lambdarank_unbiased", "0", "is not supported: position bias is not modelled"),
+    ("lambdarank_bias_norm", "1", "is not supported: position bias is not modelled"),
+    ("max_cached_hist_node", "", "is not needed: histograms are dropped as a tree grows"),
+    ("sparse_threshold", "", "is not needed: each column's storage is chosen for it"),
+    ("use_rmm", "0", "is for GPUs, which are not supported"),
+    ("nccl_path", "", "is for GPUs, which are not supported"),
+    ("seed_per_iteration", "1", "cannot be turned off: every round has its own seed"),
+    ("boost_from_average", "1", "cannot be turned off; set base_score"),
+    ("validate_parameters", "1", "cannot be turned off"),
+    ("use_label_encoder", "0", "is not needed; classifiers take any labels"),
     ("silent", "0", "is gone; use verbosity=0"),
     ("early_stopping_rounds", "0", "belongs among the arguments of train, not in params"),
 ];
@@ -132,95 +185,39 @@ impl Params {
     /// Reads parameters by name or alias. A list of metrics is separated by commas, and `None`
     /// keeps the default.
     pub fn parse<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut ours = Vec::new();
-        for (given, text) in pairs {
-            match WITHOUT_COUNTERPART.iter().find(|known| known.0 == given) {
-                Some((_, same, remedy)) => {
-                    ensure!(
-                        text == *same || text == "None",
-                        Parameter,
-                        "XGBoost's {given} {remedy}"
-                    );
-                }
-                None => ours.push((given, text)),
-            }
-        }
-        let params = Params::default().with_texts(ours)?;
+        let params = Params::default().updated(pairs)?;
         params.validate()?;
         Ok(params)
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
-        self.check_ranges()?;
-        let Params { objective, num_class, .. } = *self;
-        if objective.is_multiclass() {
-            ensure!(num_class != 1, Parameter, "{objective} needs num_class of at least 2");
-        } else {
-            ensure!(
-                num_class <= 1,
-                Parameter,
-                "num_class={num_class} contradicts {objective}; drop it or use multi:softprob"
-            );
+    /// The same, on top of these parameters. Only single values are checked.
+    pub fn updated<'a>(self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut ours = Vec::new();
+        for (given, text) in pairs {
+            let Some((_, same, remedy)) = WITHOUT_COUNTERPART.iter().find(|known| known.0 == given)
+            else {
+                ours.push((given, text));
+                continue;
+            };
+            let number =
+                bool::parse(text.trim_end_matches(".0")).map(|flag| u8::from(flag).to_string());
+            let value = number.as_deref().unwrap_or(text);
+            ensure!(value == *same || text == "None", Parameter, "XGBoost's {given} {remedy}");
         }
-        let is_logistic = objective == Objective::Logistic;
-        ensure!(
-            is_logistic || self.scale_pos_weight == 1.0,
-            Parameter,
-            "scale_pos_weight is for binary:logistic; with {objective}, use sample weights"
-        );
-        ensure!(
-            !is_logistic || self.base_score.is_none_or(|score| score > 1e-300 && score < 1.0),
-            Parameter,
-            "base_score is a probability for {objective}, so it must be between 0 and 1"
-        );
-        Ok(())
-    }
-
-    /// The number of margins per row.
-    pub(super) fn outputs(&self, labels: &[f64]) -> Result<usize> {
-        if !self.objective.is_multiclass() || self.num_class > 0 {
-            return Ok(self.num_class.max(1));
-        }
-        class_count(labels)
-    }
-
-    pub(super) fn metrics(&self) -> Vec<Metric> {
-        let mut metrics = Vec::new();
-        for metric in &self.eval_metric {
-            if !metrics.contains(metric) {
-                metrics.push(*metric);
-            }
-        }
-        if metrics.is_empty() { vec![Metric::default_for(self.objective)] } else { metrics }
-    }
-
-    pub(super) fn tree_settings(&self) -> Settings {
-        let limit = |value| if value == 0 { usize::MAX } else { value };
-        Settings {
-            penalty: Penalty {
-                lambda: self.reg_lambda,
-                alpha: self.reg_alpha,
-                gamma: self.gamma,
-                max_step: if self.max_delta_step > 0.0 {
-                    self.max_delta_step
-                } else {
-                    f64::INFINITY
-                },
-                min_child_weight: self.min_child_weight,
-            },
-            categories: CategoryLimits {
-                one_hot_below: self.max_cat_to_onehot,
-                set_size: self.max_cat_threshold - 1,
-            },
-            learning_rate: self.learning_rate,
-            policy: self.grow_policy,
-            max_depth: limit(self.max_depth),
-            max_leaves: limit(self.max_leaves),
-            colsample_bytree: self.colsample_bytree,
-            colsample_bylevel: self.colsample_bylevel,
-            colsample_bynode: self.colsample_bynode,
-        }
+        let params = self.with_texts(ours)?;
+        params.check_ranges()?;
+        Ok(params)
     }
 }
 
-named_values!(Objective, Metric, GrowPolicy, TreeMethod, Device, BoosterKind);
+named_values!(
+    Objective,
+    Metric,
+    GrowPolicy,
+    TreeMethod,
+    Device,
+    BoosterKind,
+    SamplingMethod,
+    Distribution,
+    PairMethod
+);

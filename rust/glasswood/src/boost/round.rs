@@ -1,26 +1,33 @@
-//! One boosting round: derivatives, a tree for each output, and the new margins.
+//! One boosting round: derivatives, the trees of each output, and the new margins.
 
+use std::borrow::Cow;
 use std::sync::Mutex;
 
 use fearless_simd::Simd;
 use rayon::prelude::*;
 
-use super::params::Params;
-use crate::binning::BinnedMatrix;
+use super::evaluation::write_margins;
+use super::{Params, Setup, start};
+use crate::data::Dataset;
 use crate::error::{Result, ensure};
-use crate::gradients::{Gradients, Packed, Scale};
-use crate::grow::{Grower, GrownTree};
+use crate::forest::Forest;
+use crate::gradients::{self, Gradients, Packed, Scale};
+use crate::grow::{Constraints, Grower, GrownTree, Settings};
 use crate::memory::zeros;
-use crate::objective::{Margins, log_normalisers};
-use crate::parallel::{Runtime, lock};
+use crate::objective::{
+    Derivatives, Goal, Margins, Objective, Timeline, custom_derivatives, log_normalisers, log_time,
+};
+use crate::parallel::lock;
 use crate::rng::Key;
 use crate::rows::{Run, judge_each};
-use crate::sampling::RowSample;
+use crate::sampling::{RowSample, SamplingMethod, sample_by_gradient};
 use crate::simd::vectorized;
-use crate::sum::{Pair, order_free_sum};
+use crate::sum::{Pair, order_free_sum, weighted_mean};
+use crate::transform::Transform;
 
 /// Past this, the squares in a gain could overflow.
-const MAX_GRADIENT: f64 = 1e110;
+const MAX_DERIVATIVE: f64 = 1e110;
+const ROWS_PER_TASK: usize = 1 << 14;
 
 /// The memory that one tree needs while it grows.
 struct Workspace {
@@ -30,154 +37,335 @@ struct Workspace {
 
 /// The training rows, and what stays the same from round to round.
 pub(super) struct Rounds<'a> {
-    params: &'a Params,
-    matrix: &'a BinnedMatrix,
-    grower: Grower<'a>,
-    labels: &'a [f64],
-    weights: Option<&'a [f64]>,
+    pub outputs: usize,
+    goal: Goal,
+    setup: &'a Setup<'a>,
+    data: &'a Dataset<'a>,
+    /// Target after target. Survival times are held as logarithms, the upper bounds in `log_upper`.
+    labels: Cow<'a, [f64]>,
+    log_upper: Vec<f64>,
+    mean_labels: Vec<f64>,
+    timeline: Option<Timeline>,
+    weights: Option<Cow<'a, [f64]>>,
     total_weight: f64,
     has_zero_weights: bool,
-    runtime: &'a Runtime,
     idle_workspaces: Mutex<Vec<Workspace>>,
+}
+
+/// The weights that the derivatives get.
+fn training_weights<'a>(
+    params: &Params,
+    data: &'a Dataset,
+    is_custom: bool,
+) -> Option<Cow<'a, [f64]>> {
+    let weights = data.weights();
+    if is_custom {
+        let flags = |all: &[f64]| all.iter().map(|&weight| f64::from(weight > 0.0)).collect();
+        return weights.filter(|all| all.contains(&0.0)).map(flags);
+    }
+    if let (Some(queries), Some(all), true) =
+        (&data.queries, weights, params.objective.is_ranking())
+    {
+        let each = queries.iter().map(|rows| all[rows[0] as usize]).filter(|weight| *weight > 0.0);
+        let mean = weighted_mean(&Vec::from_iter(each), None);
+        return Some(all.iter().map(|weight| weight / mean).collect());
+    }
+    if params.scale_pos_weight == 1.0 {
+        return weights.map(Cow::Borrowed);
+    }
+    let scaled = |(row, &label): (usize, &f64)| {
+        data.weight(row) * if label == 1.0 { params.scale_pos_weight } else { 1.0 }
+    };
+    Some(data.labels.iter().enumerate().map(scaled).collect())
 }
 
 impl<'a> Rounds<'a> {
     pub fn new(
-        params: &'a Params,
-        matrix: &'a BinnedMatrix,
-        grower: Grower<'a>,
-        labels: &'a [f64],
-        weights: Option<&'a [f64]>,
-        runtime: &'a Runtime,
-    ) -> Self {
-        Rounds {
-            params,
-            matrix,
-            grower,
-            labels,
-            weights,
-            total_weight: weights.map_or(labels.len() as f64, order_free_sum),
-            has_zero_weights: weights.is_some_and(|weights| weights.contains(&0.0)),
-            runtime,
+        params: &Params,
+        data: &'a Dataset<'a>,
+        outputs: usize,
+        setup: &'a Setup<'a>,
+    ) -> Result<Self> {
+        let (goal, is_custom) = (params.goal(), setup.objective.is_some());
+        ensure!(
+            params.scale_pos_weight == 1.0 || (!is_custom && outputs == 1),
+            Parameter,
+            "scale_pos_weight is for one label and a built-in objective; use sample weights"
+        );
+        if !is_custom {
+            goal.check_data(data, outputs)?;
+        }
+        let weights = training_weights(params, data, is_custom);
+        let (mut labels, mut log_upper) =
+            (start::by_output(data.labels, data.targets()), Vec::new());
+        if goal.objective == Objective::Aft {
+            log_upper.extend(
+                data.upper_bounds.unwrap_or(data.labels).iter().map(|&time| log_time(time)),
+            );
+            labels = labels.iter().map(|&time| log_time(time)).collect();
+        }
+        let mean = |labels: &[f64]| weighted_mean(labels, weights.as_deref());
+        Ok(Rounds {
+            outputs,
+            mean_labels: labels.chunks(data.rows()).map(mean).collect(),
+            timeline: (goal.objective == Objective::Cox)
+                .then(|| Timeline::new(data.labels, data.weights())),
+            total_weight: weights.as_deref().map_or(data.rows() as f64, order_free_sum),
+            has_zero_weights: weights.as_ref().is_some_and(|weights| weights.contains(&0.0)),
             idle_workspaces: Mutex::default(),
-        }
+            goal,
+            setup,
+            data,
+            labels,
+            log_upper,
+            weights,
+        })
     }
 
-    /// Grows the round's trees and adds them to `sums`, which hold the margins without their
-    /// intercepts, output after output.
-    pub fn run(
-        &self,
-        round: usize,
-        intercepts: &[f64],
-        sums: &mut [f64],
-    ) -> Result<Vec<GrownTree>> {
-        let normalisers = self.normalisers(intercepts, sums);
-        let key = Key::new(self.params.seed as u64).at(round as u64);
-        let fit_output = |(output, sums): (usize, &mut [f64])| {
-            let at = Margins {
-                output,
-                intercept: intercepts[output],
-                sums: &[],
-                labels: self.labels,
-                normalisers: &normalisers,
-            };
-            self.fit_tree(at, sums, key.at(output as u64))
+    fn labels(&self, output: usize) -> &[f64] {
+        &self.labels[output % self.data.targets() * self.data.rows()..][..self.data.rows()]
+    }
+
+    /// The constant margins that minimise the loss.
+    pub fn intercepts(&self) -> Vec<f64> {
+        let (weights, simd) = (self.weights.as_deref(), self.setup.runtime.simd);
+        if self.goal.objective.is_multiclass() {
+            return Goal::class_intercepts(&self.labels, weights, self.outputs);
+        }
+        let intercept = |output| {
+            self.goal.intercept(output, (self.labels(output), &self.log_upper), weights, simd)
         };
-        let trees: Vec<_> =
-            sums.par_chunks_mut(self.labels.len()).enumerate().map(fit_output).collect();
-        self.runtime.interrupt.check()?;
-        trees.into_iter().collect()
+        (0..self.outputs).into_par_iter().map(intercept).collect()
     }
 
-    fn normalisers(&self, intercepts: &[f64], sums: &[f64]) -> Vec<f64> {
-        const BLOCK: usize = 1024;
-        if !self.params.objective.is_multiclass() {
-            return Vec::new();
+    /// Does the part of a round's derivatives that needs all rows or all outputs.
+    pub fn begin<'r>(
+        &'r self,
+        params: &'r Params,
+        model: &Forest,
+        sums: &[f64],
+    ) -> Result<Round<'r>> {
+        let (data, runtime, objective) = (self.data, &self.setup.runtime, self.goal.objective);
+        let key = Key::new(params.seed as u64).at(model.rounds() as u64);
+        let intercepts = model.intercepts_for(data);
+        let mut round =
+            Round { rounds: self, params, key, intercepts, normalisers: vec![], given: vec![] };
+        if let Some(custom) = self.setup.objective {
+            let mut margins = zeros(data.rows(), self.outputs)?;
+            write_margins(sums, &round.intercepts, Transform::Identity, &mut margins, runtime.simd);
+            round.given = custom_derivatives(custom, &margins, data)?;
+        } else if let Some(timeline) = &self.timeline {
+            round.given = zeros(data.rows(), 1)?;
+            timeline.derivatives(sums, &mut round.given, runtime.simd);
+        } else if let Some(queries) = data.queries.as_ref().filter(|_| objective.is_ranking()) {
+            round.given = zeros(data.rows(), 1)?;
+            let (rows, at) = ((data.labels, &**queries), (sums, key.at(u64::MAX)));
+            self.goal.ranking.derivatives(objective, rows, at, &mut round.given, runtime);
+        } else if objective.is_multiclass() {
+            const BLOCK: usize = 1024;
+            let (sums, intercepts) = (Vec::from_iter(sums.chunks(data.rows())), &round.intercepts);
+            round.normalisers = zeros(data.rows(), 1)?;
+            round.normalisers.par_chunks_mut(BLOCK).enumerate().for_each(|(block, out)| {
+                if !runtime.interrupt.is_raised() {
+                    vectorized!(runtime.simd, simd => log_normalisers(simd, &sums, intercepts, block * BLOCK, out));
+                }
+            });
         }
-        let sums: Vec<&[f64]> = sums.chunks(self.labels.len()).collect();
-        let mut normalisers = vec![0.0; self.labels.len()];
-        normalisers.par_chunks_mut(BLOCK).enumerate().for_each(|(block, out)| {
-            if !self.runtime.interrupt.is_raised() {
-                vectorized!(self.runtime.simd, simd => log_normalisers(simd, &sums, intercepts, block * BLOCK, out));
-            }
-        });
-        normalisers
+        runtime.interrupt.check()?;
+        Ok(round)
+    }
+}
+
+/// What grows a round's trees.
+#[derive(Clone, Copy)]
+pub(super) struct Growing<'a> {
+    pub grower: &'a Grower,
+    pub settings: &'a Settings,
+    pub constraints: &'a Constraints,
+}
+
+/// A round before its trees.
+pub(super) struct Round<'a> {
+    rounds: &'a Rounds<'a>,
+    params: &'a Params,
+    key: Key,
+    intercepts: Vec<f64>,
+    normalisers: Vec<f64>,
+    /// Output after output, if the derivatives do not follow row by row.
+    given: Vec<Pair>,
+}
+
+impl Round<'_> {
+    fn margins<'m>(&'m self, output: usize, sums: &'m [f64]) -> Margins<'m> {
+        Margins {
+            output,
+            intercept: self.intercepts[output],
+            sums,
+            labels: self.rounds.labels(output),
+            extra: if self.normalisers.is_empty() {
+                &self.rounds.log_upper
+            } else {
+                &self.normalisers
+            },
+            given: self.given.chunks(sums.len()).nth(output).unwrap_or_default(),
+            weights: self.rounds.weights.as_deref(),
+        }
     }
 
-    fn fit_tree(&self, at: Margins, sums: &mut [f64], key: Key) -> Result<GrownTree> {
-        self.runtime.interrupt.check()?;
-        let (matrix, simd, rows) = (self.matrix, self.runtime.simd, self.labels.len());
-        let at = Margins { sums, ..at };
-        let scale = Scale::new(self.bounds(at)?, self.total_weight);
-        let sample = RowSample::new(key.at(0), self.params.subsample);
-        let idle = lock(&self.idle_workspaces).pop();
+    fn derivatives(&self, at: Margins) -> Derivatives {
+        let Rounds { goal, mean_labels, total_weight, setup, .. } = self.rounds;
+        let sizes = [mean_labels[at.output % mean_labels.len()], *total_weight];
+        Derivatives::new(goal, at, sizes, setup.runtime.simd)
+    }
+
+    /// Writes all rows' derivatives, and returns their largest sizes as stored.
+    fn write_all(&self, derivatives: &Derivatives, at: Margins, packed: &mut [Packed]) -> Pair {
+        let size = packed.len().div_ceil(rayon::current_num_threads()).clamp(1024, ROWS_PER_TASK);
+        let write = |(task, packed): (usize, &mut [Packed])| {
+            let at = at.slice(task * size..task * size + packed.len());
+            vectorized!(self.rounds.setup.runtime.simd, simd => {
+                derivatives.write(simd, at, packed);
+                gradients::largest(packed, at.weights)
+            })
+        };
+        packed.par_chunks_mut(size).enumerate().map(write).reduce(Pair::default, Pair::larger)
+    }
+
+    /// Each row's weighted hessians, summed over the outputs.
+    pub fn hessians(&self, sums: &[f64]) -> Result<Vec<f64>> {
+        let rows = self.rounds.data.rows();
+        let (mut totals, mut packed) = (zeros::<f64>(rows, 1)?, zeros(rows, 1)?);
+        for (output, sums) in sums.chunks(rows).enumerate() {
+            let at = self.margins(output, sums);
+            let derivatives = self.derivatives(at);
+            self.write_all(&derivatives, at, &mut packed);
+            for (total, [_, hessian]) in totals.iter_mut().zip(&packed) {
+                *total += f64::from(hessian.max(f32::MIN_POSITIVE).min(f32::MAX))
+                    * derivatives.units.hessian;
+            }
+        }
+        let weights = self.rounds.weights.iter().flat_map(|weights| weights.iter());
+        totals.iter_mut().zip(weights).for_each(|(total, weight)| *total *= weight);
+        Ok(totals)
+    }
+
+    /// Grows the trees, output after output, and adds them to `sums`.
+    pub fn grow(&self, growing: Growing, sums: &mut [f64]) -> Result<Vec<GrownTree>> {
+        let (count, rows) = (self.params.num_parallel_tree, self.rounds.data.rows());
+        let fit_output = |(output, sums): (usize, &mut [f64])| {
+            // All of an output's trees are fitted at the margins that the round began with.
+            let first = (count > 1).then(|| sums.to_vec());
+            let key = |tree: usize| self.key.at((output * count + tree) as u64);
+            (0..count)
+                .map(|tree| self.fit_tree(growing, (output, first.as_deref()), sums, key(tree)))
+                .collect()
+        };
+        let trees: Vec<Result<Vec<_>>> =
+            sums.par_chunks_mut(rows).enumerate().map(fit_output).collect();
+        self.rounds.setup.runtime.interrupt.check()?;
+        Ok(trees.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn fit_tree(
+        &self,
+        Growing { grower, settings, constraints }: Growing,
+        (output, first_sums): (usize, Option<&[f64]>),
+        sums: &mut [f64],
+        key: Key,
+    ) -> Result<GrownTree> {
+        let Rounds { setup, total_weight, idle_workspaces, .. } = self.rounds;
+        let (matrix, simd, interrupt) =
+            (grower.matrix(), setup.runtime.simd, &setup.runtime.interrupt);
+        interrupt.check()?;
+        let idle = lock(idle_workspaces).pop();
         let mut workspace = match idle {
             Some(workspace) => workspace,
-            None => Workspace { packed: zeros(rows, 1)?, room: zeros(rows, 2)? },
+            None => Workspace { packed: zeros(matrix.rows, 1)?, room: zeros(matrix.rows, 2)? },
         };
-
         let Workspace { packed, room } = &mut workspace;
+
+        let at = self.margins(output, first_sums.unwrap_or(sums));
+        let (derivatives, fraction) = (self.derivatives(at), self.params.subsample);
+        let is_by_gradient =
+            self.params.sampling_method == SamplingMethod::GradientBased && fraction < 1.0;
+        // With bounds known beforehand, each shard's derivatives are summed while they are in the cache.
+        let (known, units) = (derivatives.bounds.filter(|_| !is_by_gradient), derivatives.units);
+        let bounds = known.unwrap_or_else(|| {
+            let mut largest = self.write_all(&derivatives, at, packed);
+            if is_by_gradient {
+                sample_by_gradient(packed, (units, at.weights), key.at(0), fraction);
+                largest = vectorized!(simd, _ => gradients::largest(packed, at.weights));
+            }
+            Pair {
+                gradient: largest.gradient * units.gradient,
+                hessian: largest.hessian * units.hessian,
+            }
+        });
+        ensure!(
+            bounds.gradient < MAX_DERIVATIVE && bounds.hessian < MAX_DERIVATIVE * 1e20,
+            Parameter,
+            "the fit diverged; lower learning_rate, or set max_delta_step"
+        );
+        let scale = Scale::new(units, bounds, *total_weight);
+        let sample = RowSample::new(key.at(0), fraction).filter(|_| !is_by_gradient);
+
         let shards =
             (packed.par_chunks_mut(matrix.shard_rows), room.par_chunks_mut(2 * matrix.shard_rows));
         let prepare = |(shard, (packed, room)): (usize, (&mut [Packed], _))| {
-            let rows = matrix.rows_of(shard);
-            let weights = self.weights.map(|weights| &weights[rows.clone()]);
+            let (rows, at) = (matrix.rows_of(shard), at.slice(matrix.rows_of(shard)));
             vectorized!(simd, simd => {
-                self.params.objective.derivatives(simd, at.slice(rows.clone()), scale.gradient_unit, packed);
-                let (used, unused) = self.choose_rows(simd, Run::whole(shard, room), rows.start, sample);
-                (Gradients { packed, weights, scale }.total(simd, used.ids), used, unused)
+                if known.is_some() {
+                    derivatives.write(simd, at, packed);
+                }
+                let choice = Choice {
+                    sample: sample.map(|sample| (sample, rows.start)),
+                    weights: at.weights.filter(|_| self.rounds.has_zero_weights),
+                    marked: is_by_gradient.then_some(packed),
+                };
+                let (used, unused) = choice.divide(simd, Run::whole(shard, room));
+                (Gradients { packed, weights: at.weights, scale }.total(simd, used.ids), used, unused)
             })
         };
         let prepared: Vec<_> = shards.into_par_iter().enumerate().map(prepare).collect();
         let (total, runs, unused): (Vec<_>, Vec<_>, Vec<_>) = prepared.into_iter().collect();
         let total = total.into_iter().fold(Pair::default(), |a, b| a + b);
 
-        let gradients = Gradients { packed, weights: self.weights, scale };
-        let (tree, mut arrivals) = self.grower.grow(gradients, runs, total, key.at(1));
-        self.runtime.interrupt.check()?;
+        let gradients = Gradients { packed, weights: self.rounds.weights.as_deref(), scale };
+        let (tree, mut arrivals) =
+            grower.grow((settings, constraints), gradients, runs, total, key.at(1));
+        interrupt.check()?;
         unused.into_iter().flatten().for_each(|run| arrivals[run.shard].push((0, run)));
         (arrivals, sums.par_chunks_mut(matrix.shard_rows))
             .into_par_iter()
             .for_each(|(arrivals, sums)| tree.add_to(matrix, arrivals, sums, simd));
-        lock(&self.idle_workspaces).push(workspace);
+        lock(idle_workspaces).push(workspace);
         Ok(tree)
     }
+}
 
+/// What may keep a shard's rows out of a tree.
+struct Choice<'a> {
+    /// With the shard's first row.
+    sample: Option<(RowSample, usize)>,
+    weights: Option<&'a [f64]>,
+    /// Derivatives in which a negative hessian marks such a row.
+    marked: Option<&'a [Packed]>,
+}
+
+impl Choice<'_> {
     /// The rows that the tree is fitted on, and the others if there are any.
     #[inline(always)]
-    fn choose_rows<'r, S: Simd>(
-        &self,
-        simd: S,
-        all: Run<'r>,
-        first_row: usize,
-        sample: Option<RowSample>,
-    ) -> (Run<'r>, Option<Run<'r>>) {
-        let weights = self.weights.filter(|_| self.has_zero_weights);
-        if sample.is_none() && weights.is_none() {
+    fn divide<'r, S: Simd>(&self, simd: S, all: Run<'r>) -> (Run<'r>, Option<Run<'r>>) {
+        let Choice { sample, weights, marked } = *self;
+        if sample.is_none() && weights.is_none() && marked.is_none() {
             return (all, None);
         }
         let is_unused = |id: usize| {
-            sample.is_some_and(|sample| !sample.keeps(first_row + id))
-                | weights.is_some_and(|weights| weights[first_row + id] == 0.0)
+            sample.is_some_and(|(sample, first_row)| !sample.keeps(first_row + id))
+                | weights.is_some_and(|weights| weights[id] == 0.0)
+                | marked.is_some_and(|packed| packed[id][1] < 0.0)
         };
         let [used, unused] = all.partition(simd, |ids| judge_each(ids, is_unused));
         (used, Some(unused))
-    }
-
-    fn bounds(&self, at: Margins) -> Result<Pair> {
-        let objective = self.params.objective;
-        let bounds = objective.fixed_bounds().unwrap_or_else(|| {
-            let in_shard = (0..self.matrix.shards()).into_par_iter().map(|shard| {
-                let rows = self.matrix.rows_of(shard);
-                let (at, weights) = (at.slice(rows.clone()), self.weights.map(|all| &all[rows]));
-                vectorized!(self.runtime.simd, _ => objective.bounds(at, weights))
-            });
-            in_shard.reduce(Pair::default, |a, b| Pair {
-                gradient: a.gradient.max(b.gradient),
-                hessian: a.hessian.max(b.hessian),
-            })
-        });
-        ensure!(bounds.gradient < MAX_GRADIENT, Parameter, "the fit diverged; lower learning_rate");
-        Ok(bounds)
     }
 }

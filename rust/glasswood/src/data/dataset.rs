@@ -1,7 +1,11 @@
-//! Features with their labels, weights and base margins.
+//! Features with their labels, weights, base margins and queries.
 
 use std::borrow::Cow;
+use std::hash::Hash;
+use std::sync::Arc;
 
+use super::MAX_ROWS;
+use super::queries::Queries;
 use super::table::Table;
 use crate::error::{Error, Result, ensure};
 use crate::sum::order_free_sum;
@@ -9,8 +13,6 @@ use crate::sum::order_free_sum;
 /// Gains square sums of weighted labels, which must neither overflow nor vanish.
 const MAX_LABEL: f64 = 1e100;
 const MAX_WEIGHT: f64 = 1e30;
-/// Fits number their rows in 32 bits.
-const MAX_ROWS: u64 = 4_000_000_000;
 
 /// Margins to start from in place of the intercept, such as the logarithm of an exposure.
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +67,10 @@ impl BaseMargin<'_> {
 #[derive(Clone)]
 pub struct Dataset<'a> {
     pub(crate) table: &'a Table<'a>,
+    /// Row after row. With `upper_bounds`, the lower ones.
     pub(crate) labels: &'a [f64],
+    pub(crate) upper_bounds: Option<&'a [f64]>,
+    pub(crate) queries: Option<Arc<Queries>>,
     pub(crate) weights: Option<Cow<'a, [f64]>>,
     pub(crate) base_margin: Option<BaseMargin<'a>>,
 }
@@ -73,23 +78,34 @@ pub struct Dataset<'a> {
 impl<'a> Dataset<'a> {
     /// Pairs features with one finite label per row. Classes are numbered from 0.
     pub fn new(table: &'a Table<'a>, labels: &'a [f64]) -> Result<Self> {
+        Self::with_targets(table, labels, 1)
+    }
+
+    /// The same with several labels per row, row after row. Each target gets its own trees.
+    pub fn with_targets(table: &'a Table<'a>, labels: &'a [f64], targets: usize) -> Result<Self> {
         let (rows, given) = (table.rows(), labels.len());
         ensure!(rows > 0, Data, "the data has 0 rows; at least 1 is required");
-        ensure!(given == rows, Data, "got {given} labels for {rows} rows");
+        ensure!(
+            targets > 0 && Some(given) == rows.checked_mul(targets),
+            Data,
+            "got {given} labels for {rows} rows"
+        );
         let mut largest = 0f64;
-        for (row, label) in labels.iter().enumerate() {
+        for (at, label) in labels.iter().enumerate() {
+            if label.abs() <= MAX_LABEL {
+                largest = largest.max(label.abs());
+                continue;
+            }
+            let row = at / targets;
             ensure!(
                 !label.is_nan(),
                 Data,
                 "the label in row {row} is NaN or null; drop or fill it"
             );
-            ensure!(
-                label.abs() <= MAX_LABEL,
-                Data,
+            return Err(Error::Data(format!(
                 "the label in row {row} is {label:e}; labels must be finite and within \
                  ±{MAX_LABEL:e}, so drop the row or rescale them"
-            );
-            largest = largest.max(label.abs());
+            )));
         }
         ensure!(
             largest == 0.0 || largest >= 1.0 / MAX_LABEL,
@@ -97,14 +113,100 @@ impl<'a> Dataset<'a> {
             "no label is larger than {largest:e}; rescale them to at least {:e}",
             1.0 / MAX_LABEL
         );
-        Ok(Dataset { table, labels, weights: None, base_margin: None })
+        Ok(Dataset {
+            table,
+            labels,
+            upper_bounds: None,
+            queries: None,
+            weights: None,
+            base_margin: None,
+        })
+    }
+
+    /// Times that are only known to lie between two bounds, for `survival:aft`. The bounds are equal
+    /// for an observed time; the upper is infinite if the event is still to come.
+    pub fn censored(table: &'a Table<'a>, lower: &'a [f64], upper: &'a [f64]) -> Result<Self> {
+        let data = Dataset { upper_bounds: Some(upper), ..Self::new(table, lower)? };
+        let (rows, given) = (table.rows(), upper.len());
+        ensure!(given == rows, Data, "got {given} upper bounds for {rows} rows");
+        for (row, (lower, upper)) in lower.iter().zip(upper).enumerate() {
+            ensure!(
+                lower <= upper,
+                Data,
+                "row {row} has the bounds {lower:?} and {upper:?}; the upper must be at least the \
+                 lower, and infinite if the event is still to come"
+            );
+        }
+        Ok(data)
+    }
+
+    /// Says which query each row belongs to, for ranking. A query's rows need not be adjacent.
+    pub fn with_queries(mut self, ids: impl IntoIterator<Item = impl Hash + Eq>) -> Result<Self> {
+        let queries = Queries::new(ids);
+        let (rows, given) = (self.rows(), queries.rows.len());
+        ensure!(given == rows, Data, "got {given} query ids for {rows} rows");
+        self.queries = Some(Arc::new(queries));
+        Ok(self)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.table.rows()
+    }
+
+    /// The labels, row after row.
+    pub fn labels(&self) -> &'a [f64] {
+        self.labels
+    }
+
+    /// The weights, as a fit uses them.
+    pub fn weights(&self) -> Option<&[f64]> {
+        self.weights.as_deref()
+    }
+
+    pub(crate) fn targets(&self) -> usize {
+        self.labels.len() / self.rows()
+    }
+
+    pub(crate) fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// The queries, each of whose rows must have one weight. `user` is what needs them.
+    pub(crate) fn checked_queries(&self, user: impl std::fmt::Display) -> Result<&Queries> {
+        let absent = || Error::Data(format!("{user} needs each row's query; pass qid or group"));
+        let queries = self.queries.as_deref().ok_or_else(absent)?;
+        for rows in queries.iter().filter(|_| self.weights.is_some()) {
+            let differs = |row: &&u32| self.weight(**row as usize) != self.weight(rows[0] as usize);
+            if let Some(row) = rows.iter().find(differs) {
+                return Err(Error::Data(format!(
+                    "rows {} and {row} are in one query but differ in weight; {user} weights whole queries",
+                    rows[0]
+                )));
+            }
+        }
+        Ok(queries)
+    }
+
+    /// The same data without all rows but these. A row that is listed twice counts twice.
+    pub(crate) fn only(&self, rows: &[usize]) -> Result<Self> {
+        let mut weights = vec![0.0; self.rows()];
+        for &row in rows {
+            ensure!(row < self.rows(), Data, "a fold has row {row}, but there are {}", self.rows());
+            weights[row] += self.weight(row);
+        }
+        self.clone().weighted(weights.into())
     }
 
     /// Weights the rows. A weight of 2 equals repeating the row, and 0 equals leaving it out.
     ///
     /// Positive weights that average under 1 are scaled to average 1: `reg_lambda` and
     /// `min_child_weight` are counted in rows, and would swamp weights that sum to 1.
-    pub fn with_weights(mut self, weights: &'a [f64]) -> Result<Self> {
+    pub fn with_weights(self, weights: &'a [f64]) -> Result<Self> {
+        self.weighted(weights.into())
+    }
+
+    fn weighted(mut self, weights: Cow<'a, [f64]>) -> Result<Self> {
         let (rows, given) = (self.table.rows(), weights.len());
         ensure!(given == rows, Data, "got {given} weights for {rows} rows");
         for (row, weight) in weights.iter().enumerate() {
@@ -117,11 +219,11 @@ impl<'a> Dataset<'a> {
         }
         let positive = weights.iter().filter(|weight| **weight > 0.0).count();
         ensure!(positive > 0, Data, "all weights are zero; at least one must be positive");
-        let mean = order_free_sum(weights) / positive as f64;
+        let mean = order_free_sum(&weights) / positive as f64;
         ensure!(mean > 0.0, Data, "all weights are too close to zero; rescale them");
         self.weights = Some(match mean < 1.0 {
             true => weights.iter().map(|weight| weight / mean).collect(),
-            false => weights.into(),
+            false => weights,
         });
         Ok(self)
     }

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::column::{Category, Content, Quantity};
 use super::schema::{Convention, FeatureKind, Schema};
+use super::sparse::Sparse;
 use super::table::{Table, positions_by_name};
 use crate::error::{Error, Result, ensure, suggestion};
 
@@ -16,6 +17,7 @@ pub(crate) fn is_unknown(value: f64) -> bool {
 }
 
 /// How a column's values become the feature's.
+#[derive(Clone)]
 enum Conversion<'a> {
     Unchanged,
     Number,
@@ -38,18 +40,31 @@ pub(crate) struct Features<'a> {
     /// Each feature's column. Empty if all are the numbers of a matrix, in its order, which spares a
     /// single row most of this work.
     sources: Vec<(usize, Conversion<'a>)>,
+    /// Each column's feature, if the table is sparse and the two differ.
+    targets: Vec<Option<u32>>,
 }
 
 impl<'a> Features<'a> {
     pub fn new(table: &'a Table<'a>, schema: &'a Schema) -> Result<Self> {
-        let is_number = |kind: &FeatureKind| matches!(kind, FeatureKind::Ordered(Quantity::Number));
-        let is_in_order = table.columns() == schema.kinds.len() && table.names().is_none();
-        if table.is_dense() && is_in_order && schema.kinds.iter().all(is_number) {
-            return Ok(Features { table, schema, sources: Vec::new() });
+        let is_number = |kind: &FeatureKind| {
+            matches!(kind, FeatureKind::Ordered(Quantity::Number) | FeatureKind::Empty)
+        };
+        let mut features = Features { table, schema, sources: Vec::new(), targets: Vec::new() };
+        let is_in_order = table.columns() == schema.kinds.len()
+            && table.names().is_none_or(|names| Some(names) == schema.names());
+        if table.is_matrix() && is_in_order && schema.kinds.iter().all(is_number) {
+            return Ok(features);
         }
         let source = |(feature, column)| Ok((column, conversion(table, column, schema, feature)?));
         let sources = find_columns(table, schema)?.into_iter().enumerate().map(source);
-        Ok(Features { table, schema, sources: sources.collect::<Result<_>>()? })
+        features.sources = sources.collect::<Result<_>>()?;
+        if features.is_sparse() && !is_in_order {
+            features.targets = vec![None; table.columns()];
+            for (feature, (column, _)) in (0..).zip(&features.sources) {
+                features.targets[*column] = Some(feature);
+            }
+        }
+        Ok(features)
     }
 
     pub fn rows(&self) -> usize {
@@ -60,13 +75,73 @@ impl<'a> Features<'a> {
         self.schema
     }
 
+    fn source(&self, feature: usize) -> (usize, &Conversion<'a>) {
+        match (self.sources.get(feature), &self.schema.kinds[feature]) {
+            (Some((column, conversion)), _) => (*column, conversion),
+            (None, FeatureKind::Empty) => (feature, &Conversion::Constant(f64::NAN)),
+            (None, _) => (feature, &Conversion::Number),
+        }
+    }
+
     /// Fills `out` with a feature's values from row `start` on.
     pub fn read(&self, feature: usize, start: usize, out: &mut [f64]) {
-        let (column, conversion) = self
-            .sources
-            .get(feature)
-            .map_or((feature, &Conversion::Number), |(at, how)| (*at, how));
-        self.table.read(column, start, out);
+        let (column, conversion) = self.source(feature);
+        self.table.read(column, start, self.absent(), out);
+        self.convert(column, conversion, out);
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.table.sparse().is_some()
+    }
+
+    fn absent(&self) -> f64 {
+        if self.schema.convention == Convention::Xgboost { f64::NAN } else { 0.0 }
+    }
+
+    /// A feature's value in the rows for which a sparse table stores none.
+    pub fn implied(&self, feature: usize) -> f64 {
+        self.value_of(feature, self.absent())
+    }
+
+    /// A feature's value where a sparse table stores this number.
+    pub fn value_of(&self, feature: usize, stored: f64) -> f64 {
+        let mut value = [stored];
+        self.convert_stored(feature, &mut value);
+        value[0]
+    }
+
+    /// The rows for which a sparse table stores a feature, with their values in `values`.
+    pub fn stored_in_column(&self, feature: usize, values: &mut Vec<f64>) -> Option<&[u32]> {
+        let (columns, column) = (self.table.sparse()?.columns(), self.source(feature).0);
+        values.clear();
+        values.extend(columns.span(column).map(|entry| columns.value(entry)));
+        self.convert_stored(feature, values);
+        Some(columns.places(column))
+    }
+
+    pub fn count_stored(&self, feature: usize) -> usize {
+        let in_column = |matrix: &Sparse| matrix.columns().span(self.source(feature).0).len();
+        self.table.sparse().map_or(self.rows(), in_column)
+    }
+
+    /// Visits the features that a sparse table stores for a row, with numbers for [`Self::value_of`].
+    #[inline(always)]
+    pub fn visit_stored(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        let Some(rows) = self.table.sparse().map(Sparse::rows) else { return };
+        for (entry, &column) in rows.span(row).zip(rows.places(row)) {
+            if let Some(feature) = *self.targets.get(column as usize).unwrap_or(&Some(column)) {
+                visit(feature as usize, rows.value(entry));
+            }
+        }
+    }
+
+    fn convert_stored(&self, feature: usize, values: &mut [f64]) {
+        let (column, conversion) = self.source(feature);
+        self.table.blank_out(self.table.missing(), column, values);
+        self.convert(column, conversion, values);
+    }
+
+    fn convert(&self, column: usize, conversion: &Conversion, out: &mut [f64]) {
         match conversion {
             Conversion::Unchanged => {}
             Conversion::Number => self.convert_numbers(column, out),
@@ -91,10 +166,9 @@ impl<'a> Features<'a> {
         }
     }
 
-    /// Fills `out` with all features of one row.
+    /// Fills `out` with all features of one row. Those that are never read may hold anything.
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
-        if self.sources.is_empty() && !out.is_empty() {
-            self.table.read_row(row, out);
+        if self.sources.is_empty() && !out.is_empty() && self.table.read_dense_row(row, out) {
             return self.convert_numbers(0, out);
         }
         out.chunks_mut(1).enumerate().for_each(|(feature, value)| self.read(feature, row, value));
@@ -103,8 +177,8 @@ impl<'a> Features<'a> {
     /// Gives a feature the same value in every row.
     pub fn fix(&mut self, feature: usize, value: f64) {
         if self.sources.is_empty() {
-            self.sources =
-                (0..self.schema.kinds.len()).map(|at| (at, Conversion::Number)).collect();
+            let sources = (0..self.schema.kinds.len()).map(|at| (at, self.source(at).1.clone()));
+            self.sources = sources.collect();
         }
         let mut value = [value];
         let column = self.sources[feature].0;
@@ -166,7 +240,7 @@ fn codes_by_number(categories: &[Category]) -> HashMap<Category, f64> {
 }
 
 /// The column of each feature: by name where both sides have names, else by position.
-fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>> {
+pub(super) fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>> {
     let (given, expected) = (table.columns(), schema.kinds.len());
     match (table.names(), schema.names()) {
         (Some(columns), Some(features)) if columns != features => {

@@ -4,17 +4,26 @@
 mod arrow;
 mod column;
 mod dataset;
+mod feature_id;
 mod features;
+mod queries;
 mod schema;
+mod sparse;
 mod table;
 
 pub use column::{Category, Column, Number, Quantity};
 pub use dataset::{BaseMargin, Dataset};
+pub use feature_id::{Direction, FeatureId};
 pub(crate) use features::{Features, is_unknown};
+pub(crate) use queries::Queries;
 pub(crate) use schema::Convention;
 pub use schema::{FeatureKind, Schema};
+pub use sparse::Index;
 pub use table::Table;
 pub(crate) use table::positions_by_name;
+
+/// Fits number their rows in 32 bits.
+const MAX_ROWS: u64 = 4_000_000_000;
 
 /// Rows read at a time: few enough that a block of a row-major array stays in cache while its
 /// columns are read one by one.

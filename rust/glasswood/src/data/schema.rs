@@ -5,7 +5,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Category, Content, Quantity};
-use super::table::{Table, positions_by_name};
+use super::features::find_columns;
+use super::table::{Counted, Table, positions_by_name};
 use crate::error::{Result, ensure};
 
 /// The type of one feature.
@@ -112,7 +113,7 @@ impl Schema {
         weights: Option<&[f64]>,
         is_coded: impl Fn(usize) -> bool + Sync,
     ) -> Result<Schema> {
-        let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+        let counts = Counted::new(table.rows(), weights);
         let kind =
             |at| infer_kind(table, at, is_coded(at) || table.is_declared_categorical(at), counts);
         let kinds = (0..table.columns()).into_par_iter().map(kind);
@@ -132,6 +133,28 @@ impl Schema {
                  category column",
                 schema.label(feature)
             );
+        }
+        Ok(schema)
+    }
+
+    /// The same schema with the categories that are new in a table, and types for the features that
+    /// had no values before.
+    pub(crate) fn widened(&self, table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
+        let (mut schema, counts) = (self.clone(), Counted::new(table.rows(), weights));
+        for (kind, column) in schema.kinds.iter_mut().zip(find_columns(table, self)?) {
+            let is_coded =
+                matches!(kind, FeatureKind::Coded(_)) || table.is_declared_categorical(column);
+            let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
+            match kind {
+                FeatureKind::Empty => *kind = infer_kind(table, column, is_coded, counts),
+                FeatureKind::Categorical(known) | FeatureKind::Coded(known) => {
+                    let found = infer_kind(table, column, is_coded, counts);
+                    // A change of type stays the error that it is at prediction.
+                    let found = found.categories().filter(|all| is_text(all) == is_text(known));
+                    *known = sorted(known.iter().chain(found.unwrap_or_default()).cloned());
+                }
+                _ => {}
+            }
         }
         Ok(schema)
     }
@@ -165,15 +188,10 @@ impl Schema {
     }
 }
 
-fn infer_kind(
-    table: &Table,
-    column: usize,
-    is_coded: bool,
-    counts: impl Fn(usize) -> bool,
-) -> FeatureKind {
+fn infer_kind(table: &Table, column: usize, is_coded: bool, counts: Counted) -> FeatureKind {
     let visit_values = |visit: &mut dyn FnMut(f64)| {
-        table.any(column, |row, value| {
-            if !value.is_nan() && counts(row) {
+        table.any(column, counts, |value| {
+            if !value.is_nan() {
                 visit(value);
             }
             false
@@ -195,7 +213,7 @@ fn infer_kind(
             FeatureKind::Coded(sorted(values.filter_map(Category::from_number)))
         }
         Content::Ordered(quantity) => {
-            let has_values = table.any(column, |row, value| !value.is_nan() && counts(row));
+            let has_values = table.any(column, counts, |value| !value.is_nan());
             if has_values { FeatureKind::Ordered(*quantity) } else { FeatureKind::Empty }
         }
     };

@@ -1,10 +1,15 @@
 //! Rows by columns of features.
 
+use bytemuck::Pod;
 use foldhash::HashMap;
 
 use super::column::{Category, Column, Content, Number, Quantity};
+use super::sparse::{Index, Sparse};
 use super::{READ_ROWS, blocks};
 use crate::error::{Result, ensure};
+
+/// Each costs a fit about 150 bytes, however few entries a sparse matrix has.
+const MAX_SPARSE_COLUMNS: usize = 1 << 25;
 
 /// Fills a buffer with the values from a given position on, at a given distance from each other.
 type DenseReader<'a> = Box<dyn Fn(usize, usize, &mut [f64]) + Send + Sync + 'a>;
@@ -13,6 +18,25 @@ enum Source<'a> {
     /// With the strides down and across, and whether it is float32.
     Dense(DenseReader<'a>, [usize; 2], bool),
     Columns(Vec<Column<'a>>),
+    Sparse(Box<Sparse<'a>>),
+}
+
+/// The rows that have weight.
+#[derive(Clone, Copy)]
+pub(super) struct Counted<'a> {
+    weights: Option<&'a [f64]>,
+    count: usize,
+}
+
+impl<'a> Counted<'a> {
+    pub fn new(rows: usize, weights: Option<&'a [f64]>) -> Self {
+        let count = weights.map_or(rows, |all| all.iter().filter(|weight| **weight > 0.0).count());
+        Counted { weights, count }
+    }
+
+    fn has(self, row: usize) -> bool {
+        self.weights.is_none_or(|weights| weights[row] > 0.0)
+    }
 }
 
 /// Features to fit on or predict from. It borrows its data, which is never copied or changed.
@@ -80,6 +104,50 @@ impl<'a> Table<'a> {
         Ok(Self::new(Source::Dense(Box::new(reader), strides, T::IS_SINGLE), shape[0], shape[1]))
     }
 
+    /// A sparse matrix of `shape` (rows, columns), compressed by row: row `r` has the entries
+    /// `starts[r]..starts[r + 1]` of `columns` and `values`.
+    ///
+    /// An absent entry is zero, so the table equals its dense form; see [`Self::with_missing`].
+    /// Entries may come in any order, and those in one cell add up.
+    ///
+    /// ```
+    /// let table = glasswood::Table::csr([2, 1000], &[0, 2, 3], &[7, 512, 7], &[1.0, 3.0, 2.0])?;
+    /// assert_eq!(table.columns(), 1000);
+    /// # Ok::<(), glasswood::Error>(())
+    /// ```
+    pub fn csr<I: Index, T: Number + Pod>(
+        shape: [usize; 2],
+        starts: &[I],
+        columns: &'a [I],
+        values: &'a [T],
+    ) -> Result<Self> {
+        Self::compressed(shape, || Sparse::new((shape, true), starts, columns, values))
+    }
+
+    /// [`Self::csr`], compressed by column.
+    pub fn csc<I: Index, T: Number + Pod>(
+        shape: [usize; 2],
+        starts: &[I],
+        rows: &'a [I],
+        values: &'a [T],
+    ) -> Result<Self> {
+        Self::compressed(shape, || Sparse::new(([shape[1], shape[0]], false), starts, rows, values))
+    }
+
+    fn compressed(
+        [rows, columns]: [usize; 2],
+        read: impl FnOnce() -> Result<Sparse<'a>>,
+    ) -> Result<Self> {
+        ensure!(
+            columns <= MAX_SPARSE_COLUMNS && rows as u64 <= super::MAX_ROWS,
+            TooLarge,
+            "the sparse matrix is {rows} by {columns}; at most {} rows and {MAX_SPARSE_COLUMNS} \
+             columns are supported",
+            super::MAX_ROWS
+        );
+        Ok(Self::new(Source::Sparse(Box::new(read()?)), rows, columns))
+    }
+
     /// Named columns of one length.
     pub fn from_columns(
         columns: impl IntoIterator<Item = (impl Into<String>, Column<'a>)>,
@@ -122,7 +190,8 @@ impl<'a> Table<'a> {
         Ok(self)
     }
 
-    /// Makes this number count as missing, besides NaN. A fitted model remembers it.
+    /// Makes this number count as missing, besides NaN. A fitted model remembers it. With 0, that
+    /// includes the absent entries of a sparse matrix.
     pub fn with_missing(mut self, marker: f64) -> Self {
         self.missing = Some(marker).filter(|marker| !marker.is_nan());
         if let (Source::Columns(columns), Some(marker)) =
@@ -150,7 +219,7 @@ impl<'a> Table<'a> {
         self.names.as_deref()
     }
 
-    pub(super) fn missing(&self) -> Option<f64> {
+    pub(crate) fn missing(&self) -> Option<f64> {
         self.missing
     }
 
@@ -160,18 +229,20 @@ impl<'a> Table<'a> {
 
     pub(super) fn content(&self, column: usize) -> &Content {
         match &self.source {
-            Source::Dense(..) => &Content::Ordered(Quantity::Number),
+            Source::Dense(..) | Source::Sparse(_) => &Content::Ordered(Quantity::Number),
             Source::Columns(columns) => &columns[column].content,
         }
     }
 
-    /// Reads numbers, or positions in the column's levels, from row `start` on.
-    pub(super) fn read(&self, column: usize, start: usize, out: &mut [f64]) {
+    /// Reads numbers, or positions in the column's levels, from row `start` on. `absent` stands for
+    /// the entries that a sparse matrix does not store.
+    pub(super) fn read(&self, column: usize, start: usize, absent: f64, out: &mut [f64]) {
         match &self.source {
             Source::Dense(reader, [down, across], _) => {
                 reader(start * down + column * across, *down, out)
             }
             Source::Columns(columns) => (columns[column].reader)(start, out),
+            Source::Sparse(matrix) => matrix.columns().read(column, start, absent, out),
         }
         if let Content::Ordered(Quantity::Number) = self.content(column) {
             self.blank_out(self.missing, column, out);
@@ -184,6 +255,7 @@ impl<'a> Table<'a> {
         let is_single = match &self.source {
             Source::Dense(.., is_single) => *is_single,
             Source::Columns(columns) => columns[column].is_single,
+            Source::Sparse(matrix) => matrix.is_single(),
         };
         let marker = if is_single && (marker as f32).is_normal() {
             f64::from(marker as f32)
@@ -195,33 +267,54 @@ impl<'a> Table<'a> {
             .for_each(|value| *value = if *value == marker { f64::NAN } else { *value });
     }
 
-    pub(super) fn is_dense(&self) -> bool {
-        matches!(self.source, Source::Dense(..))
+    /// Whether it is one matrix of numbers, dense or sparse.
+    pub(super) fn is_matrix(&self) -> bool {
+        !matches!(self.source, Source::Columns(_))
     }
 
-    /// Reads all columns of one row.
-    pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
-        if let Source::Dense(reader, [down, across], _) = &self.source {
-            reader(row * down, *across, out);
-            return self.blank_out(self.missing, 0, out);
+    pub(super) fn sparse(&self) -> Option<&Sparse<'a>> {
+        if let Source::Sparse(matrix) = &self.source { Some(matrix) } else { None }
+    }
+
+    /// Reads all columns of one row of a dense matrix, or says that the table is none.
+    pub(super) fn read_dense_row(&self, row: usize, out: &mut [f64]) -> bool {
+        let Source::Dense(reader, [down, across], _) = &self.source else { return false };
+        reader(row * down, *across, out);
+        self.blank_out(self.missing, 0, out);
+        true
+    }
+
+    /// Whether `accept` holds for any value that [`Self::read`] yields in these rows.
+    pub(super) fn any(
+        &self,
+        column: usize,
+        rows: Counted,
+        mut accept: impl FnMut(f64) -> bool,
+    ) -> bool {
+        if let Some(columns) = self.sparse().map(Sparse::columns) {
+            let mut accept = |value: f64| {
+                let mut value = [value];
+                self.blank_out(self.missing, column, &mut value);
+                accept(value[0])
+            };
+            let entries = columns.span(column).zip(columns.places(column));
+            let mut stored = entries.filter(|(_, row)| rows.has(**row as usize));
+            let has_absent = stored.clone().count() < rows.count;
+            return (has_absent && accept(0.0)) || stored.any(|(at, _)| accept(columns.value(at)));
         }
-        out.chunks_mut(1).enumerate().for_each(|(column, value)| self.read(column, row, value));
-    }
-
-    /// Whether `accept` holds for any row, given with what [`Self::read`] yields for it.
-    pub(super) fn any(&self, column: usize, mut accept: impl FnMut(usize, f64) -> bool) -> bool {
         let mut buffer = [0.0; READ_ROWS];
-        blocks(0..self.rows, READ_ROWS).any(|rows| {
-            let values = &mut buffer[..rows.len()];
-            self.read(column, rows.start, values);
-            rows.zip(values).any(|(row, value)| accept(row, *value))
+        blocks(0..self.rows, READ_ROWS).any(|block| {
+            let values = &mut buffer[..block.len()];
+            self.read(column, block.start, 0.0, values);
+            block.zip(values).any(|(row, value)| rows.has(row) && accept(*value))
         })
     }
 
     pub(super) fn is_all_missing(&self, column: usize) -> bool {
+        let all = Counted::new(self.rows, None);
         match self.content(column) {
-            Content::Ordered(_) => !self.any(column, |_, value| !value.is_nan()),
-            Content::Levels(levels) => !self.any(column, |_, at| level_at(levels, at).is_some()),
+            Content::Ordered(_) => !self.any(column, all, |value| !value.is_nan()),
+            Content::Levels(levels) => !self.any(column, all, |at| level_at(levels, at).is_some()),
         }
     }
 }

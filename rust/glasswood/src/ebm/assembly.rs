@@ -104,7 +104,7 @@ pub(super) fn refit_intercepts(model: &mut Ebm, shapes: &[Shape], context: &Cont
         .iter_mut()
         .zip(shifts)
         .for_each(|(intercept, shift)| *intercept += shift * unit);
-    if targets.outputs > 1 {
+    if targets.loss == Loss::LogLoss && outputs > 1 {
         let largest = model.intercepts.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         model.intercepts.iter_mut().for_each(|intercept| *intercept -= largest);
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::targets::Targets;
-use crate::additive::{Binning, Direction, EbmFeature};
+use crate::additive::{Binning, EbmFeature};
+use crate::data::Direction;
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::memory::zeros;

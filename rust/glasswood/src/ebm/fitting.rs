@@ -12,9 +12,9 @@ use super::stage::{Context, Run};
 use super::targets::Targets;
 use super::terms::Terms;
 use super::watch::{self, Stage, Watchers};
-use super::{EbmFit, EbmTrainer, assembly, bags, features, pairs};
+use super::{EbmFit, EbmParams, EbmTrainer, assembly, bags, features, pairs};
 use crate::additive::{Bag, Ebm, Link, Structure, TermImportance};
-use crate::callback::Curve;
+use crate::callback::{Curve, check_set_names};
 use crate::data::{Dataset, Features};
 use crate::error::{Result, ensure};
 use crate::objective::Loss;
@@ -30,17 +30,28 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     let EbmTrainer { params, wishes, evals, bags: given_bags, callbacks, runtime } = trainer;
     let (params, runtime, loss) = (&params, &runtime, params.objective);
     data.check_size()?;
-    let classes = if loss == Loss::LogLoss { class_count(data.labels)? } else { 1 };
-    let outputs = if classes > 2 { classes } else { 1 };
-    loss.check_labels(data.labels, outputs, loss)?;
-    data.base_margin.map_or(Ok(()), |base| base.validate(data.labels.len(), outputs))?;
+    let outputs = outputs(params, data)?;
+    let check = |set: &Dataset| {
+        let (given, targets) = (set.targets(), data.targets());
+        ensure!(
+            given == targets,
+            Data,
+            "each row has {given} labels, but has {targets} in training"
+        );
+        loss.labels(outputs).check(set, loss)
+    };
+    check(data)?;
+    data.base_margin.map_or(Ok(()), |base| base.validate(data.rows(), outputs))?;
     let terms = wishes.resolve(data.table)?;
     let (schema, features) =
         features::choose(data, &terms.types, params.max_bins, &runtime.interrupt)?;
     terms.check_constraints(&schema, &features, outputs)?;
     let link = match loss {
         Loss::LogLoss if outputs > 1 => Link::MultiLogit,
-        Loss::LogLoss => Link::Logit,
+        Loss::LogLoss | Loss::CrossEntropy => Link::Logit,
+        Loss::SquaredLogError => Link::LogOnePlus,
+        Loss::Quantile if params.quantile_alpha.len() > 1 => Link::Sorted,
+        Loss::Aft(_) => Link::Log,
         _ if loss.has_log_link() => Link::Log,
         _ => Link::Identity,
     };
@@ -49,24 +60,23 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
 
     let (mut sets, mut readers) = (vec![data], vec![Features::new(data.table, &schema)?]);
     for (name, eval) in &evals {
-        let reader = (loss.check_labels(eval.labels, outputs, loss))
-            .and_then(|()| {
-                structure.check_base_margin(eval.base_margin, eval.labels.len(), outputs)
-            })
+        let reader = check(eval)
+            .and_then(|()| structure.check_base_margin(eval.base_margin, eval.rows(), outputs))
             .and_then(|()| Features::new(eval.table, &schema));
         readers.push(reader.map_err(|error| error.in_evaluation_set(name))?);
         sets.push(eval);
     }
+    check_set_names(evals.iter().map(|eval| eval.0.as_str()))?;
     let history =
-        Curve::empty(evals.iter().map(|eval| eval.0.as_str()), &[watch::metric(loss, outputs)])?;
-    let targets = &Targets::new(loss, outputs, &sets)?;
+        evals.iter().map(|eval| Curve::new(&eval.0, watch::metric(loss, outputs), false)).collect();
+    let targets = &Targets::new(params, outputs, &sets, runtime.simd)?;
     let columns =
         columns::read_all(&readers, &mut structure.features, &terms.directions, targets, runtime)?;
-    let weight = |&row: &u32| data.weights.as_ref().map_or(1.0, |weights| weights[row as usize]);
+    let weight = |&row: &u32| data.weight(row as usize);
     let weights: Vec<f64> = targets.numbers[..targets.training_rows()].iter().map(weight).collect();
 
     let roles = match given_bags {
-        Some(matrix) => bags::given(matrix, data.labels.len(), params.outer_bags, targets)?,
+        Some(matrix) => bags::given(matrix, data.rows(), params.outer_bags, targets)?,
         None => bags::draw(params, targets)?,
     };
     let bag = |roles: &bags::Roles| Bag {
@@ -122,6 +132,19 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     );
     model.drop_spare_levels();
     Ok(EbmFit { model, history: watchers.history })
+}
+
+fn outputs(params: &EbmParams, data: &Dataset) -> Result<usize> {
+    let (loss, quantiles, targets) =
+        (params.objective, params.quantile_alpha.len(), data.targets());
+    let takes_several = !loss.has_logit_link() && !matches!(loss, Loss::Aft(_)) && quantiles <= 1;
+    ensure!(
+        takes_several || targets == 1,
+        Data,
+        "each row has {targets} labels, but {loss} takes 1 here"
+    );
+    let classes = if loss == Loss::LogLoss { class_count(data.labels)? } else { 0 };
+    Ok(if classes > 2 { classes } else { targets.max(quantiles) })
 }
 
 struct Fitting<'a, 'b> {

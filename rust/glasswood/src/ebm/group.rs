@@ -68,7 +68,7 @@ impl<'a> Group<'a> {
         params: &'a EbmParams,
         runtime: &'a Runtime,
     ) -> Result<Self> {
-        let (rows, outputs) = (targets.labels.len(), targets.outputs);
+        let (rows, outputs) = (targets.weights.len(), targets.outputs);
         let mut roles = zeros::<Lanes>(rows, 1)?;
         for (row, roles) in roles.iter_mut().enumerate() {
             roles
@@ -278,7 +278,8 @@ impl Step<'_> {
         margins: &mut [Lanes],
         slopes: &mut [Slopes],
     ) -> (Slopes, Vec<Slopes>) {
-        let (Targets { loss, labels, weights, .. }, factor) = (self.targets, self.factor.get(simd));
+        let (Targets { loss, labels, width, quantiles, weights, .. }, factor) =
+            (self.targets, self.factor.get(simd));
         let (mut validation, mut totals) = (Slopes::default(), vec![Slopes::default(); outputs]);
         let rows = margins.chunks_exact_mut(outputs).zip(slopes.chunks_exact_mut(outputs));
         let changes = self.change[first * outputs..].chunks_exact(outputs);
@@ -293,7 +294,8 @@ impl Step<'_> {
             if let Some(keys) = &self.bootstrap {
                 trained *= Lanes(keys.map(|key| bootstrap_count(key.at(row as u64)))).get(simd);
             }
-            let deviance = loss.evaluate(margins, f32x8::splat(simd, labels[row]), trained, slopes);
+            let label = inlined!(|at: usize| f32x8::splat(simd, labels[row * width + at]));
+            let deviance = loss.evaluate(margins, (label, quantiles), trained, slopes);
             validation.gradient.add(deviance * held);
             validation.hessian.add(held);
             for (total, slope) in totals.iter_mut().zip(slopes) {

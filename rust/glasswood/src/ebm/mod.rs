@@ -23,12 +23,11 @@ mod watch;
 
 pub use features::FeatureType;
 pub use params::{EbmParams, Interactions, MissingBin};
-pub use terms::FeatureId;
 pub use watch::{BagStatus, EbmStatus, Stage};
 
-use crate::additive::{Direction, Ebm};
+use crate::additive::Ebm;
 use crate::callback::{Callback, Curve};
-use crate::data::Dataset;
+use crate::data::{Dataset, Direction, FeatureId};
 use crate::error::Result;
 use crate::parallel::{Interrupt, Runtime, with_threads};
 use crate::simd::SimdLevel;

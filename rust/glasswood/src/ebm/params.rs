@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result, ensure};
 use crate::names::named_enum;
-use crate::objective::Loss;
+use crate::objective::{Aft, Loss, check_quantiles};
 use crate::parameters::{MAX_THREADS, is_size, named_values, parameters};
 
 named_enum! {
@@ -52,6 +52,8 @@ parameters! {
 
     /// The loss to minimise.
     objective: Loss = Loss::SquaredError;
+    /// The quantiles that [`Loss::Quantile`] predicts, in ascending order.
+    quantile_alpha: Vec<f64> = Vec::new();
     /// The most bins of a continuous feature, those for missing and unknown values included.
     max_bins: usize = 1024, if |v| (4..=65_535).contains(&v) => "from 4 to 65535";
     /// The same for any feature in a pair.
@@ -151,8 +153,22 @@ impl EbmParams {
                     "delta must be finite and above 0, not {delta}"
                 );
             }
+            Loss::Aft(Aft { scale, .. }) => {
+                ensure!(
+                    (1e-6..=1e6).contains(&scale),
+                    Parameter,
+                    "scale must be from 1e-6 to 1e6, not {scale}"
+                );
+            }
             _ => {}
         }
+        let (objective, is_needed) = (self.objective, self.objective == Loss::Quantile);
+        ensure!(
+            is_needed || self.quantile_alpha.is_empty(),
+            Parameter,
+            "quantile_alpha has no effect with {objective}; drop it"
+        );
+        check_quantiles(&self.quantile_alpha, is_needed)?;
         self.check_ranges()
     }
 }

@@ -3,54 +3,9 @@
 use foldhash::HashSet;
 
 use super::features::FeatureType;
-use crate::additive::{Direction, EbmFeature};
-use crate::data::{Schema, Table};
-use crate::error::{Error, Result, ensure, suggestion};
-
-/// A feature, by name or by position.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum FeatureId {
-    /// The name of its column; if the columns have none, `feature_0000` and so on.
-    Name(String),
-    /// The number of its column, from 0.
-    Position(usize),
-}
-
-impl From<&str> for FeatureId {
-    fn from(name: &str) -> Self {
-        FeatureId::Name(name.to_owned())
-    }
-}
-
-impl From<usize> for FeatureId {
-    fn from(position: usize) -> Self {
-        FeatureId::Position(position)
-    }
-}
-
-impl FeatureId {
-    fn find(&self, table: &Table) -> Result<usize> {
-        let position = match (self, table.names()) {
-            (FeatureId::Position(position), _) => Some(*position),
-            (FeatureId::Name(name), Some(names)) => names.iter().position(|known| known == name),
-            (FeatureId::Name(name), None) => {
-                name.strip_prefix("feature_").and_then(|number| number.parse().ok())
-            }
-        };
-        position.filter(|position| *position < table.columns()).ok_or_else(|| {
-            Error::Parameter(match self {
-                FeatureId::Position(at) => {
-                    format!("there is no feature {at}, only {} features", table.columns())
-                }
-                FeatureId::Name(name) => {
-                    let hint =
-                        suggestion(name, table.names().into_iter().flatten().map(String::as_str));
-                    format!("there is no feature {name:?}{hint}")
-                }
-            })
-        })
-    }
-}
+use crate::additive::EbmFeature;
+use crate::data::{Direction, FeatureId, Schema, Table};
+use crate::error::{Result, ensure};
 
 /// What the user has said about single features and terms.
 #[derive(Default)]
@@ -74,8 +29,10 @@ pub(super) struct Terms {
 impl Wishes {
     pub fn resolve(&self, table: &Table) -> Result<Terms> {
         let find_all = |features: &[FeatureId]| -> Result<Vec<usize>> {
-            let mut positions =
-                features.iter().map(|feature| feature.find(table)).collect::<Result<Vec<_>>>()?;
+            let mut positions = features
+                .iter()
+                .map(|feature| feature.find(table.names(), table.columns()))
+                .collect::<Result<Vec<_>>>()?;
             positions.sort_unstable();
             Ok(positions)
         };
@@ -106,7 +63,7 @@ impl Wishes {
 fn by_position<T: Clone>(given: &[(FeatureId, T)], table: &Table) -> Result<Vec<Option<T>>> {
     let mut all = vec![None; table.columns()];
     for (feature, value) in given {
-        all[feature.find(table)?] = Some(value.clone());
+        all[feature.find(table.names(), table.columns())?] = Some(value.clone());
     }
     Ok(all)
 }
@@ -122,7 +79,7 @@ impl Terms {
             ensure!(
                 outputs == 1,
                 Parameter,
-                "monotone constraints do not apply to more than two classes"
+                "monotone constraints do not apply to several outputs, such as more than two classes"
             );
             ensure!(
                 !features[at].is_nominal(),

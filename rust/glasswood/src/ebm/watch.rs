@@ -7,8 +7,7 @@ use super::stage::Run;
 use super::targets::Targets;
 use crate::callback::{Callback, Curve, Progress, any_stops};
 use crate::error::Result;
-use crate::metric::Metric;
-use crate::objective::Loss;
+use crate::objective::{Loss, Units};
 
 /// Which terms are being boosted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,19 +50,26 @@ pub(super) struct Watchers<'a> {
     pub has_stopped: bool,
 }
 
-pub(super) fn metric(loss: Loss, outputs: usize) -> Metric {
+pub(super) fn metric(loss: Loss, outputs: usize) -> &'static str {
     match loss {
-        Loss::SquaredError | Loss::SquaredErrorOfExp => Metric::Rmse,
-        Loss::LogLoss if outputs == 1 => Metric::LogLoss,
-        Loss::LogLoss => Metric::MultiLogLoss,
-        _ => Metric::Deviance,
+        Loss::SquaredError | Loss::SquaredErrorOfExp => "rmse",
+        Loss::SquaredLogError => "rmsle",
+        Loss::AbsoluteError => "mae",
+        Loss::Quantile => "quantile",
+        Loss::LogLoss if outputs > 1 => "mlogloss",
+        Loss::LogLoss | Loss::CrossEntropy => "logloss",
+        _ => "deviance",
     }
 }
 
 /// A mean deviance as its metric, in the user's units.
 fn score(deviance: f64, targets: &Targets) -> f64 {
-    let deviance = deviance * targets.units.hessian * targets.units.margin * targets.units.margin;
-    if metric(targets.loss, targets.outputs) == Metric::Rmse { deviance.sqrt() } else { deviance }
+    let Units { margin, hessian } = targets.units;
+    match targets.loss {
+        Loss::SquaredError | Loss::SquaredErrorOfExp => (deviance * hessian).sqrt() * margin,
+        Loss::AbsoluteError | Loss::Quantile => deviance * margin,
+        _ => deviance * hessian * margin * margin,
+    }
 }
 
 pub(super) fn status(

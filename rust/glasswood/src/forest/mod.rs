@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 pub use scoring::Stages;
 
 use crate::callback::BestRound;
-use crate::data::{Convention, Schema};
+use crate::data::{Convention, Dataset, Schema};
 use crate::error::{Result, ensure};
 use crate::predict::Scorer;
 use crate::shap::Plans;
@@ -23,6 +23,8 @@ use crate::tree::Tree;
 pub struct Forest {
     pub(crate) schema: Arc<Schema>,
     pub(crate) objective: String,
+    /// Those of its parameters that are not at their defaults, by XGBoost's names.
+    pub(crate) objective_params: BTreeMap<String, String>,
     pub(crate) transform: Transform,
     pub(crate) intercepts: Vec<f64>,
     pub(crate) needs_base_margin: bool,
@@ -65,6 +67,7 @@ impl Forest {
         Forest {
             schema: Arc::new(schema),
             objective,
+            objective_params: BTreeMap::new(),
             transform,
             intercepts,
             needs_base_margin: false,
@@ -85,6 +88,33 @@ impl Forest {
     pub(crate) fn keep_best(&mut self, best: BestRound) {
         self.trees.truncate((best.iteration + 1) * self.trees_per_round());
         (self.best_round, self.layouts) = (Some(best), Layouts::default());
+    }
+
+    /// The model of these rounds alone, with the same intercepts. It shares their trees.
+    pub fn slice(&self, rounds: impl IntoIterator<Item = usize>) -> Result<Self> {
+        let (mut trees, count) = (Vec::new(), self.rounds());
+        for round in rounds {
+            ensure!(round < count, Parameter, "there is no round {round}, only {count} rounds");
+            trees.extend_from_slice(
+                &self.trees[round * self.trees_per_round()..][..self.trees_per_round()],
+            );
+        }
+        Ok(Forest {
+            schema: self.schema.clone(),
+            objective: self.objective.clone(),
+            objective_params: self.objective_params.clone(),
+            intercepts: self.intercepts.clone(),
+            attributes: self.attributes.clone(),
+            trees,
+            best_round: None,
+            layouts: Layouts::default(),
+            ..*self
+        })
+    }
+
+    /// The intercepts that these rows get: none if they have base margins.
+    pub(crate) fn intercepts_for(&self, data: &Dataset) -> Vec<f64> {
+        if data.base_margin.is_some() { vec![0.0; self.outputs()] } else { self.intercepts.clone() }
     }
 
     /// The names and types of the features.
@@ -117,7 +147,7 @@ impl Forest {
         self.trees.iter().map(Arc::as_ref)
     }
 
-    /// The trees that each output gets in a round: 1 unless an imported model has more.
+    /// The trees that each output gets in a round.
     pub fn parallel_trees(&self) -> usize {
         self.parallel_trees
     }

@@ -116,6 +116,14 @@ impl Forest {
         }
     }
 
+    pub(crate) fn transform_for(&self, output: Output) -> Transform {
+        match output {
+            Output::Margin => Transform::Identity,
+            Output::Probability if self.objective == "binary:logitraw" => Transform::Sigmoid(1.0),
+            _ => self.transform,
+        }
+    }
+
     /// Adds the intercepts and applies the transform.
     fn finish(&self, margins: &mut [f64], output: Output, options: &PredictOptions) {
         if options.base_margin.is_none() {
@@ -124,7 +132,7 @@ impl Forest {
             }
         }
         if output != Output::Margin {
-            vectorized!(options.simd, _ => self.transform.apply(margins, self.outputs()));
+            vectorized!(options.simd, _ => self.transform_for(output).apply(margins, self.outputs()));
         }
     }
 

@@ -4,7 +4,7 @@
 //! unless those are better placed on the right, alone or with a single category.
 
 use super::search::{BinRule, Search};
-use crate::histogram::{Entry, FeatureSums, LANES, Totals};
+use crate::histogram::{Entry, LANES, Totals};
 use crate::math::sort_key;
 use crate::sum::Pair;
 
@@ -17,35 +17,43 @@ pub(crate) struct CategoryLimits {
     pub set_size: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Scratch {
-    entries: Vec<Entry>,
-    order: Vec<u64>,
-}
-
+/// `entries` are the occupied categories, and `order` is working memory.
 pub(super) fn search(
     search: &mut Search,
     (feature, categories): (usize, usize),
-    sums: FeatureSums,
+    entries: &[Entry],
     limits: CategoryLimits,
-    scratch: &mut Scratch,
+    order: &mut Vec<u64>,
 ) {
-    let entries = match sums {
-        FeatureSums::Occupied(entries) => entries,
-        FeatureSums::Running(totals) => occupied(totals, &mut scratch.entries),
-    };
     let missing = entries.iter().fold(search.total, |rest, entry| rest - entry.sums);
     if categories < limits.one_hot_below {
         one_against_the_rest(search, feature, entries, missing);
     } else {
-        sets_by_weight(search, feature, entries, missing, limits.set_size, &mut scratch.order);
+        sets_by_weight(search, feature, entries, missing, limits.set_size, order);
     }
     if missing.has_rows() && search.improves(missing) {
         search.accept(feature, BinRule::Among(Vec::new()), false, search.total - missing);
     }
 }
 
-fn occupied<'a>(totals: &[Totals], entries: &'a mut Vec<Entry>) -> &'a [Entry] {
+/// A list's entries without that of missing values, and with the implied category of a sparse one.
+pub(super) fn present<'a>(
+    listed: &'a [Entry],
+    categories: usize,
+    implied: Option<(u32, Pair)>,
+    room: &'a mut Vec<Entry>,
+) -> &'a [Entry] {
+    let present = &listed[..listed.partition_point(|entry| (entry.bin as usize) < categories)];
+    let Some((bin, total)) = implied else { return present };
+    let sums = listed.iter().fold(total, |rest, entry| rest - entry.sums);
+    present.clone_into(room);
+    if (bin as usize) < categories && sums.has_rows() {
+        room.insert(present.partition_point(|entry| entry.bin < bin), Entry { bin, sums });
+    }
+    room
+}
+
+pub(super) fn occupied<'a>(totals: &[Totals], entries: &'a mut Vec<Entry>) -> &'a [Entry] {
     entries.resize(entries.len().max(totals.len() * LANES), Entry::default());
     let (mut before, mut count) = (Pair::default(), 0);
     for bin in 0..totals.len() * LANES {

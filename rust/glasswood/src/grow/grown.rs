@@ -1,6 +1,5 @@
 //! A tree in terms of bins, as the grower leaves it.
 
-use super::penalty::Penalty;
 use super::search::{BinRule, Candidate};
 use crate::binning::{BinnedMatrix, Bins};
 use crate::rows::{Router, Run};
@@ -10,6 +9,7 @@ use crate::tree::{Node, Rule, Split, Tree};
 
 pub(super) struct GrownSplit {
     pub candidate: Candidate,
+    pub gain: f64,
     pub router: Router,
     pub left: usize,
 }
@@ -37,7 +37,7 @@ impl GrownTree {
     ) {
         while let Some((node, run)) = arrivals.pop() {
             let node = &self.0[node];
-            let Some(GrownSplit { candidate, router, left }) = &node.split else {
+            let Some(GrownSplit { candidate, router, left, .. }) = &node.split else {
                 run.ids.iter().for_each(|&id| sums[usize::from(id)] += node.value);
                 continue;
             };
@@ -54,18 +54,18 @@ impl GrownTree {
     }
 
     /// The plain tree, numbered level by level so that it does not depend on the threads.
-    pub fn to_tree(&self, bins: &[Bins], penalty: &Penalty) -> Tree {
+    pub fn to_tree(&self, bins: &[Bins]) -> Tree {
         let (mut order, mut nodes) = (vec![0], Vec::with_capacity(self.0.len()));
         while let Some(&at) = order.get(nodes.len()) {
             let GrownNode { total, value, split } = &self.0[at];
-            let split = split.as_ref().map(|GrownSplit { candidate, left, .. }| {
+            let split = split.as_ref().map(|GrownSplit { candidate, gain, left, .. }| {
                 order.extend([*left, left + 1]);
                 Split {
                     feature: candidate.feature,
                     rule: rule(&candidate.rule, &bins[candidate.feature]),
                     missing_goes_left: candidate.missing_goes_left,
                     left: order.len() - 2,
-                    gain: candidate.score - penalty.score(*total),
+                    gain: *gain,
                 }
             });
             nodes.push(Node { value: *value, cover: total.hessian, split });
@@ -75,10 +75,9 @@ impl GrownTree {
 }
 
 fn rule(rule: &BinRule, bins: &Bins) -> Rule {
-    match (rule, bins) {
-        (BinRule::Among(set), _) => Rule::Categories(set.iter().copied().collect()),
-        (&BinRule::From(bin), Bins::Cuts(cuts)) if bin > 0 => Rule::Threshold(cuts[bin - 1]),
-        // Present against missing.
-        (BinRule::From(_), _) => Rule::Threshold(f64::NEG_INFINITY),
+    match *rule {
+        BinRule::Among(ref set) => Rule::Categories(set.iter().copied().collect()),
+        BinRule::Between(lower, upper) => Rule::Threshold(bins.divide(lower, upper).0),
+        BinRule::Present => Rule::Threshold(f64::NEG_INFINITY),
     }
 }

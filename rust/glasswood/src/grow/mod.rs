@@ -1,6 +1,8 @@
 //! Growing one tree: search a node, divide its rows, and go on with the children.
 
+mod block;
 mod categorical;
+mod constraints;
 mod grown;
 mod order;
 mod ordered;
@@ -12,6 +14,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 
 pub(crate) use categorical::CategoryLimits;
+pub(crate) use constraints::Constraints;
 pub(crate) use grown::{Arrival, GrownTree};
 pub use order::GrowPolicy;
 pub(crate) use penalty::Penalty;
@@ -19,13 +22,13 @@ pub(crate) use penalty::Penalty;
 use crate::binning::{BinnedMatrix, Bins};
 use crate::error::Result;
 use crate::gradients::Gradients;
-use crate::histogram::{Block, BlockSums, Histograms};
+use crate::histogram::{Block, BlockSums, Histograms, NodeRows};
 use crate::parallel::{PerThread, Runtime, has_idle_thread, lock};
 use crate::rng::Key;
 use crate::rows::{Router, Run, count_rows};
 use crate::sampling::ColumnSample;
 use crate::simd::vectorized;
-use crate::sum::Pair;
+use crate::sum::{Pair, to_single_precision};
 use grown::{GrownNode, GrownSplit};
 use search::{BinRule, Candidate, Search};
 
@@ -42,73 +45,77 @@ pub(crate) struct Settings {
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
+    /// The odds of each feature in those draws; empty if they are equal.
+    pub feature_weights: Vec<f64>,
 }
 
 /// Grows trees on one binned matrix, any number of them at once.
-pub(crate) struct Grower<'a> {
-    settings: &'a Settings,
-    matrix: &'a BinnedMatrix,
-    bins: &'a [Bins],
-    runtime: &'a Runtime,
-    histograms: Histograms<'a>,
-    category_scratch: PerThread<categorical::Scratch>,
+pub(crate) struct Grower {
+    histograms: Histograms,
+    scratch: PerThread<block::Scratch>,
 }
 
-impl<'a> Grower<'a> {
+impl Grower {
+    /// `settings` only tune its speed.
     pub fn new(
-        settings: &'a Settings,
-        matrix: &'a BinnedMatrix,
-        bins: &'a [Bins],
-        runtime: &'a Runtime,
+        matrix: BinnedMatrix,
+        bins: Vec<Bins>,
+        settings: &Settings,
+        runtime: &Runtime,
     ) -> Result<Self> {
-        let leaves = settings.max_leaves.min(1 << settings.max_depth.min(16));
-        let histograms = Histograms::new(matrix, bins, 4 * matrix.rows / leaves, runtime)?;
-        Ok(Grower {
-            settings,
-            matrix,
-            bins,
-            runtime,
-            histograms,
-            category_scratch: PerThread::new(),
-        })
+        let typical_rows =
+            4 * matrix.rows / settings.max_leaves.min(1 << settings.max_depth.min(16));
+        let histograms = Histograms::new(matrix, bins, typical_rows, runtime)?;
+        Ok(Grower { histograms, scratch: PerThread::new() })
+    }
+
+    pub fn matrix(&self) -> &BinnedMatrix {
+        &self.histograms.matrix
+    }
+
+    pub fn bins(&self) -> &[Bins] {
+        &self.histograms.bins
     }
 
     /// Fits a tree to the gradients of the rows in `runs`, which add up to `total`. Also returns how
     /// far down the tree those rows got, shard by shard. After an interrupt, the tree is useless.
     pub fn grow<'r>(
         &self,
+        (settings, constraints): (&Settings, &Constraints),
         gradients: Gradients,
         runs: Vec<Run<'r>>,
         total: Pair,
         key: Key,
     ) -> (GrownTree, Vec<Vec<Arrival<'r>>>) {
-        let columns =
-            ColumnSample::all(self.bins.len()).draw(key.at(0), self.settings.colsample_bytree);
+        let all = ColumnSample::all(self.bins().len());
+        let columns = all.draw(key.at(0), settings.colsample_bytree, &settings.feature_weights);
         let growth = Growth {
             grower: self,
+            settings,
+            constraints,
             gradients,
             blocks: self.histograms.blocks(|feature| columns.contains(feature)),
             columns,
             level_key: key.at(1),
             record: Mutex::new(Record {
-                nodes: vec![self.leaf(total)],
-                arrivals: (0..self.matrix.shards()).map(|_| Vec::new()).collect(),
+                nodes: vec![leaf(settings, &settings.penalty, total)],
+                arrivals: (0..self.matrix().shards()).map(|_| Vec::new()).collect(),
             }),
         };
-        if let Some(root) = growth.open(Node { id: 0, depth: 0, key: key.at(2), total, runs }) {
+        let (penalty, path) = (settings.penalty, Vec::new());
+        let root = Node { id: 0, depth: 0, key: key.at(2), total, penalty, path, runs };
+        if let Some(root) = growth.open(root) {
             growth.grow_from(root);
         }
         let mut record = lock(&growth.record);
         (GrownTree(std::mem::take(&mut record.nodes)), std::mem::take(&mut record.arrivals))
     }
+}
 
-    fn leaf(&self, total: Pair) -> GrownNode {
-        let value = self.settings.learning_rate * self.settings.penalty.weight(total);
-        // Rounded to the 24 significant bits of a float32, so that a scorer or a file that holds
-        // leaves in that type is exact, but with float64's range, so that units don't matter.
-        let value = f64::from_bits((value.to_bits() + (1 << 28)) & !((1 << 29) - 1));
-        GrownNode { total, value, split: None }
-    }
+fn leaf(settings: &Settings, penalty: &Penalty, total: Pair) -> GrownNode {
+    // A scorer or a file that holds leaves as float32 is then exact.
+    let value = to_single_precision(settings.learning_rate * penalty.weight(total));
+    GrownNode { total, value, split: None }
 }
 
 /// A node that has its rows.
@@ -118,7 +125,16 @@ struct Node<'r> {
     /// Follows from the path to the node, and not from `id`, which depends on the threads.
     key: Key,
     total: Pair,
+    penalty: Penalty,
+    /// The features above it, if interactions are constrained.
+    path: Vec<usize>,
     runs: Vec<Run<'r>>,
+}
+
+impl Node<'_> {
+    fn gain(&self, split: &Candidate) -> f64 {
+        split.score - self.penalty.score(self.total)
+    }
 }
 
 /// A node with a split that is worth making.
@@ -129,6 +145,12 @@ struct OpenNode<'r> {
     sums: Vec<BlockSums>,
 }
 
+impl OpenNode<'_> {
+    fn bytes(&self) -> usize {
+        self.sums.iter().map(BlockSums::bytes).sum()
+    }
+}
+
 struct Record<'r> {
     nodes: Vec<GrownNode>,
     arrivals: Vec<Vec<Arrival<'r>>>,
@@ -136,7 +158,9 @@ struct Record<'r> {
 
 /// One tree in the making.
 struct Growth<'a, 'r> {
-    grower: &'a Grower<'a>,
+    grower: &'a Grower,
+    settings: &'a Settings,
+    constraints: &'a Constraints,
     gradients: Gradients<'a>,
     blocks: Vec<Block>,
     columns: ColumnSample,
@@ -146,20 +170,24 @@ struct Growth<'a, 'r> {
 
 impl<'r> Growth<'_, 'r> {
     /// Makes a node's split, and returns those of its children that are worth splitting in turn.
-    fn expand(&self, OpenNode { node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
+    fn expand(&self, OpenNode { mut node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
         let totals = [best.left, node.total - best.left];
         if !totals.iter().any(|&total| self.may_split(node.depth + 1, total)) {
             self.finish_with_leaves(OpenNode { node, best, sums });
             return [None, None];
         }
-        let router = self.router(&best);
-        let [left_runs, right_runs] = self.partition(node.runs, best.feature, &router);
-        let first_child = self.record_split(node.id, best, router, totals);
+        let (router, path) =
+            (self.router(&best), self.constraints.extended(&node.path, best.feature));
+        let runs = std::mem::take(&mut node.runs);
+        let [left_runs, right_runs] = self.partition(runs, best.feature, &router);
+        let (first_child, penalties) = self.record_split(&node, best, router);
         let mut children = [(0, left_runs), (1, right_runs)].map(|(side, runs)| Node {
             id: first_child + side,
             depth: node.depth + 1,
             key: node.key.at(side as u64),
             total: totals[side],
+            penalty: penalties[side],
+            path: path.clone(),
             runs,
         });
         if sums.is_empty() {
@@ -175,11 +203,13 @@ impl<'r> Growth<'_, 'r> {
     /// Searches a node by summing over its own rows.
     fn open(&self, node: Node<'r>) -> Option<OpenNode<'r>> {
         let Some(columns) = self.columns_for(&node) else { return self.keep(node, None, vec![]) };
+        let rows = self.rows(&node);
         let search_block = |block| {
-            let sums = self.grower.histograms.build(block, &self.gradients, &node.runs, None);
-            (self.search(block, &sums, node.total, Some(&columns)), sums)
+            let sums = self.grower.histograms.build(block, &rows, None);
+            (self.search(block, &sums, &node, Some(&columns)), sums)
         };
         let (best, sums): (Vec<_>, _) = self.blocks.par_iter().map(search_block).unzip();
+        drop(rows);
         self.keep(node, best.into_iter().fold(None, Candidate::better), sums)
     }
 
@@ -191,13 +221,14 @@ impl<'r> Growth<'_, 'r> {
         mut sums: Vec<BlockSums>,
     ) -> [Option<OpenNode<'r>>; 2] {
         let (small_columns, large_columns) = (self.columns_for(&small), self.columns_for(&large));
+        let rows = self.rows(&small);
         let search_block = |(block, sums): (&Block, &mut BlockSums)| {
-            let small_sums =
-                self.grower.histograms.build(block, &self.gradients, &small.runs, Some(sums));
-            let small_best = self.search(block, &small_sums, small.total, small_columns.as_ref());
-            (small_sums, small_best, self.search(block, sums, large.total, large_columns.as_ref()))
+            let small_sums = self.grower.histograms.build(block, &rows, Some(sums));
+            let small_best = self.search(block, &small_sums, &small, small_columns.as_ref());
+            (small_sums, small_best, self.search(block, sums, &large, large_columns.as_ref()))
         };
         let results: Vec<_> = self.blocks.par_iter().zip(&mut sums).map(search_block).collect();
+        drop(rows);
         let (mut small_sums, mut small_best, mut large_best) = (Vec::new(), None, None);
         for (sums, for_small, for_large) in results {
             small_sums.push(sums);
@@ -207,59 +238,58 @@ impl<'r> Growth<'_, 'r> {
         [self.keep(small, small_best, small_sums), self.keep(large, large_best, sums)]
     }
 
+    fn rows<'n>(&'n self, node: &'n Node) -> NodeRows<'n> {
+        NodeRows {
+            gradients: &self.gradients,
+            runs: &node.runs,
+            marks: self.grower.histograms.mark(&node.runs),
+            min_child_weight: node.penalty.min_child_weight,
+        }
+    }
+
     fn search(
         &self,
         block: &Block,
         sums: &BlockSums,
-        total: Pair,
+        node: &Node,
         columns: Option<&ColumnSample>,
     ) -> Option<Candidate> {
-        let (columns, grower) = (columns?, self.grower);
-        let mut search = Search::new(&grower.settings.penalty, total);
-        let scratch = &mut *grower.category_scratch.get();
-        vectorized!(grower.runtime.simd, simd => {
-            for (at, &feature) in block.features.iter().enumerate() {
-                let sums = grower.histograms.feature_sums(block, sums, at);
-                match grower.bins[feature] {
-                    _ if !columns.contains(feature) => {}
-                    Bins::Cuts(_) => ordered::search(simd, &mut search, feature, sums),
-                    Bins::Categories(count) => {
-                        let limits = grower.settings.categories;
-                        categorical::search(&mut search, (feature, count), sums, limits, scratch);
-                    }
-                }
-            }
-        });
+        let (columns, mut search) = (columns?, Search::new(&node.penalty, node.total));
+        let level = self.grower.histograms.runtime.simd;
+        vectorized!(level, simd => self.search_block(simd, &mut search, (block, sums), columns));
         search.best
     }
 
     fn may_split(&self, depth: usize, total: Pair) -> bool {
-        let Grower { settings, runtime, .. } = self.grower;
-        depth < settings.max_depth
-            && settings.penalty.allows_split(total)
-            && !runtime.interrupt.is_raised()
+        depth < self.settings.max_depth
+            && self.settings.penalty.allows_split(total)
+            && !self.grower.histograms.runtime.interrupt.is_raised()
     }
 
     /// The features that a node may split on, if it may split at all.
     fn columns_for(&self, node: &Node) -> Option<ColumnSample> {
-        let settings = self.grower.settings;
+        let Settings { colsample_bylevel, colsample_bynode, feature_weights, .. } = self.settings;
         self.may_split(node.depth, node.total).then(|| {
-            self.columns
-                .draw(self.level_key.at(node.depth as u64), settings.colsample_bylevel)
-                .draw(node.key.at(2), settings.colsample_bynode)
+            let drawn = (self.columns)
+                .draw(self.level_key.at(node.depth as u64), *colsample_bylevel, feature_weights)
+                .draw(node.key.at(2), *colsample_bynode, feature_weights);
+            self.constraints.allow(drawn, &node.path)
         })
     }
 
     fn router(&self, best: &Candidate) -> Router {
-        let bins = self.grower.bins[best.feature].count();
-        match &best.rule {
-            BinRule::From(first) => Router::from_bin(bins, *first, best.missing_goes_left),
-            BinRule::Among(set) => Router::among(bins, set, best.missing_goes_left),
+        let (bins, missing_goes_left) = (&self.grower.bins()[best.feature], best.missing_goes_left);
+        match best.rule {
+            BinRule::Between(lower, upper) => {
+                Router::from_bin(bins.count(), bins.divide(lower, upper).1, missing_goes_left)
+            }
+            BinRule::Present => Router::from_bin(bins.count(), 0, missing_goes_left),
+            BinRule::Among(ref set) => Router::among(bins.count(), set, missing_goes_left),
         }
     }
 
     fn partition(&self, runs: Vec<Run<'r>>, feature: usize, router: &Router) -> [Vec<Run<'r>>; 2] {
-        let Grower { matrix, runtime, .. } = self.grower;
+        let Histograms { matrix, runtime, .. } = &self.grower.histograms;
         let divide = |run: Run<'r>| {
             let codes = matrix.codes(run.shard, feature);
             <(_, _)>::from(vectorized!(runtime.simd, simd => router.partition(simd, codes, run)))
@@ -278,26 +308,31 @@ impl<'r> Growth<'_, 'r> {
         })
     }
 
-    /// Returns the left child's id.
+    /// Returns the left child's id, and the children's penalties.
     fn record_split(
         &self,
-        id: usize,
+        node: &Node,
         candidate: Candidate,
         router: Router,
-        totals: [Pair; 2],
-    ) -> usize {
-        let children = totals.map(|total| self.grower.leaf(total));
+    ) -> (usize, [Penalty; 2]) {
+        let totals = [candidate.left, node.total - candidate.left];
+        let penalties = match (&candidate.rule, self.constraints.sign(candidate.feature)) {
+            (BinRule::Between(..), sign) if sign != 0.0 => node.penalty.parted(totals, sign),
+            _ => [node.penalty; 2],
+        };
+        let (children, gain) =
+            (totals.map(|total| leaf(self.settings, &node.penalty, total)), node.gain(&candidate));
         let nodes = &mut lock(&self.record).nodes;
         let left = nodes.len();
-        nodes[id].split = Some(GrownSplit { candidate, router, left });
+        nodes[node.id].split = Some(GrownSplit { candidate, gain, router, left });
         nodes.extend(children);
-        left
+        (left, penalties)
     }
 
     /// Makes a split whose children are leaves. Its rows need no partition of their own.
     fn finish_with_leaves(&self, OpenNode { node, best, sums }: OpenNode<'r>) {
-        let (router, totals) = (self.router(&best), [best.left, node.total - best.left]);
-        self.record_split(node.id, best, router, totals);
+        let router = self.router(&best);
+        self.record_split(&node, best, router);
         self.close(node, sums);
     }
 

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::{Growth, OpenNode};
-use crate::histogram::BlockSums;
 use crate::math::sort_key;
 use crate::names::named_enum;
 
@@ -27,7 +26,7 @@ const MAX_QUEUED_BYTES: usize = 512 << 20;
 
 impl<'r> Growth<'_, 'r> {
     pub(super) fn grow_from(&self, root: OpenNode<'r>) {
-        if self.grower.settings.max_leaves == usize::MAX {
+        if self.settings.max_leaves == usize::MAX {
             self.grow_depth_first(root);
         } else {
             self.grow_from_queue(root);
@@ -51,10 +50,9 @@ impl<'r> Growth<'_, 'r> {
 
     /// Splits batches of the most urgent nodes until the leaves run out.
     fn grow_from_queue(&self, root: OpenNode<'r>) {
-        let settings = self.grower.settings;
+        let settings = self.settings;
         let by_gain = settings.policy == GrowPolicy::Lossguide;
         let batch_size = if by_gain { 1 } else { 4 * rayon::current_num_threads() };
-        let bytes = |open: &OpenNode| open.sums.iter().map(BlockSums::bytes).sum::<usize>();
         let (mut queue, mut queued_bytes, mut arrived) = (BTreeMap::new(), 0, 0);
         let (mut newcomers, mut splits_left) = (vec![root], settings.max_leaves - 1);
         while splits_left > 0 {
@@ -62,14 +60,14 @@ impl<'r> Growth<'_, 'r> {
                 if queued_bytes > MAX_QUEUED_BYTES {
                     open.sums.clear();
                 }
-                let gain = open.best.score - settings.penalty.score(open.node.total);
+                let gain = open.node.gain(&open.best);
                 let urgency = if by_gain { sort_key(gain) } else { 0 };
-                (queued_bytes, arrived) = (queued_bytes + bytes(&open), arrived + 1);
+                (queued_bytes, arrived) = (queued_bytes + open.bytes(), arrived + 1);
                 queue.insert((Reverse(urgency), arrived), open);
             }
             let next = std::iter::from_fn(|| queue.pop_first()).map(|(_, open)| open);
             let mut batch: Vec<_> = next.take(batch_size.min(splits_left)).collect();
-            queued_bytes -= batch.iter().map(bytes).sum::<usize>();
+            queued_bytes -= batch.iter().map(OpenNode::bytes).sum::<usize>();
             splits_left = if batch.is_empty() { 0 } else { splits_left - batch.len() };
             if splits_left == 0 {
                 batch.drain(..).for_each(|open| self.finish_with_leaves(open));

@@ -12,7 +12,10 @@ const ROUNDING: f64 = 1e-13;
 /// Which bins go right.
 #[derive(Clone)]
 pub(super) enum BinRule {
-    From(usize),
+    /// The second and all above it. The node has no rows between the two.
+    Between(usize, usize),
+    /// All, and missing values go left.
+    Present,
     Among(Vec<u32>),
 }
 
@@ -42,7 +45,7 @@ impl Candidate {
 ///
 /// Most candidates are dismissed without a division. With `l` and `r` the children's damped
 /// hessians and `d = l + r`, their scores add to `G²/d + d·u²/(l·r)`, where `u = G_left − l·G/d`.
-/// `alpha` and `max_delta_step` only lower a score, so it bounds theirs too.
+/// `alpha` and a range of weights only lower a score, so it bounds theirs too.
 pub(super) struct Search<'a> {
     pub penalty: &'a Penalty,
     pub total: Pair,
@@ -62,14 +65,15 @@ impl<'a> Search<'a> {
         let mut search =
             Search { penalty, total, best: None, to_beat: 0.0, damped_total, slope, bar: 0.0 };
         let parent = penalty.score(total);
-        search.raise_to(max(parent * (1.0 + ROUNDING), (parent + penalty.gamma).next_down()));
+        search
+            .raise_to(max(parent + parent.abs() * ROUNDING, (parent + penalty.gamma).next_down()));
         search
     }
 
     #[inline(always)]
     pub fn raise_to(&mut self, score: f64) {
         self.to_beat = score;
-        let excess = score * (1.0 - ROUNDING / 4.0) - self.slope * self.total.gradient;
+        let excess = score - score.abs() * (ROUNDING / 4.0) - self.slope * self.total.gradient;
         self.bar = excess / self.damped_total;
     }
 

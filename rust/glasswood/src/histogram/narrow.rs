@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f64x2, prelude::*};
 
 use super::scatter::{Cells, Scatter};
-use super::{Block, Histograms};
+use super::{Block, Histograms, Source};
 use crate::binning::{Bins, PLANE_SLOTS, Packing};
 use crate::data::blocks;
 use crate::gradients::Gradients;
@@ -48,9 +48,8 @@ pub(super) struct Scratch {
     spare: Vec<Vec<Totals>>,
 }
 
-/// A block for each plane, and each feature's place in its block's buffer.
-pub(super) fn layout(packing: &Packing, bins: &[Bins]) -> (Vec<Block>, Vec<Range<usize>>) {
-    let mut places = vec![0..0; bins.len()];
+/// A block for each plane. Writes each feature's place in its block's buffer.
+pub(super) fn layout(packing: &Packing, bins: &[Bins], places: &mut [Range<usize>]) -> Vec<Block> {
     let block = |slots: Range<usize>| {
         let digits = packing.slots[slots.clone()].iter().flat_map(|slot| &slot.digits);
         let mut features: Vec<usize> = digits.map(|digit| digit.feature).collect();
@@ -60,16 +59,16 @@ pub(super) fn layout(packing: &Packing, bins: &[Bins]) -> (Vec<Block>, Vec<Range
             places[feature] = length..length + bins[feature].count().div_ceil(LANES);
             length = places[feature].end;
         }
-        Block { features, slots: slots.collect() }
+        Block { features, source: Source::Slots(slots.collect()) }
     };
-    (blocks(0..packing.slots.len(), PLANE_SLOTS).map(block).collect(), places)
+    blocks(0..packing.slots.len(), PLANE_SLOTS).map(block).collect()
 }
 
-impl Histograms<'_> {
+impl Histograms {
     /// Divides the rows into `pieces` if they are many, and further while threads are idle.
     pub(super) fn build_narrow(
         &self,
-        block: &Block,
+        (block, slots): (&Block, &[usize]),
         gradients: &Gradients,
         runs: &[Run],
         pieces: usize,
@@ -80,8 +79,8 @@ impl Histograms<'_> {
         if runs.len() > 1 && is_divided {
             let (first, second) = runs.split_at(runs.len() / 2);
             let (mut totals, more) = rayon::join(
-                || self.build_narrow(block, gradients, first, pieces / 2),
-                || self.build_narrow(block, gradients, second, pieces / 2),
+                || self.build_narrow((block, slots), gradients, first, pieces / 2),
+                || self.build_narrow((block, slots), gradients, second, pieces / 2),
             );
             self.combine(block, &mut totals, &more, |some, more| some + more);
             self.recycle_narrow(more);
@@ -90,9 +89,9 @@ impl Histograms<'_> {
         let Scratch { scatter, spare } = &mut *self.narrow_scratch.get();
         let mut totals = spare.pop().unwrap_or_else(|| vec![Totals::zeroed(); self.buffer_length]);
         let scatter = scatter.get_or_insert_with(bytemuck::zeroed_box);
-        scatter.add_rows(self, &block.slots, gradients, runs);
+        scatter.add_rows(self, slots, gradients, runs);
         vectorized!(self.runtime.simd, simd => {
-            for (&slot, cells) in block.slots.iter().zip(&mut scatter.cells) {
+            for (&slot, cells) in slots.iter().zip(&mut scatter.cells) {
                 let digits = &self.packing.slots[slot].digits;
                 let mut codes: usize = digits.iter().map(|digit| digit.radix).product();
                 for (at, digit) in digits.iter().enumerate().rev() {
@@ -131,7 +130,7 @@ impl Histograms<'_> {
 
     pub(super) fn recycle_narrow(&self, totals: Vec<Totals>) {
         let spare = &mut self.narrow_scratch.get().spare;
-        if spare.len() < SPARE_BUFFERS * self.blocks.len() {
+        if spare.len() < SPARE_BUFFERS * self.packing.planes.len() {
             spare.push(totals);
         }
     }

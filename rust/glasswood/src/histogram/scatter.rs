@@ -58,7 +58,7 @@ impl Scatter {
                 let (pairs, first_row) =
                     (&mut self.pairs[..rows.len()], matrix.rows_of(run.shard).start);
                 vectorized!(runtime.simd, simd => gradients.read(simd, first_row + rows.start, pairs));
-                let codes = |slot| &packing.column(run.shard, slot)[rows.start..];
+                let codes = |slot| &packing.column(matrix, run.shard, slot)[rows.start..];
                 add_batch(slots, &codes, pairs, &mut self.cells, Upcoming::default(), runtime.simd);
             }
         }

@@ -1,9 +1,14 @@
-//! Histograms of features with more than 256 codes, kept as lists of the occupied bins.
+//! Histograms of features that are sparse or have more than 256 codes, as lists of the occupied bins.
 
-use super::{Block, Histograms};
-use crate::binning::{Codes, Window};
-use crate::gradients::Gradients;
-use crate::rows::Run;
+use std::ops::Range;
+
+use fearless_simd::{f64x2, prelude::*};
+use rayon::prelude::*;
+
+use super::list::{Entry, List};
+use super::{Block, Histograms, NodeRows, Source};
+use crate::binning::{BinnedMatrix, Bins, Codes, Window};
+use crate::rows::{Run, count_rows};
 use crate::simd::vectorized;
 use crate::sum::Pair;
 
@@ -11,66 +16,197 @@ use crate::sum::Pair;
 const MAX_BLOCK_FEATURES: usize = 16;
 const MIN_BLOCKS: usize = 4;
 const BATCH_ROWS: usize = 4096;
-
-/// The sums over one occupied bin.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Entry {
-    pub bin: u32,
-    pub sums: Pair,
-}
+/// A sparse block's cells should fit the second-level cache, but a row costs as much as a few
+/// entries in every block.
+const BLOCK_CELLS: usize = 1 << 15;
+const MIN_ENTRIES_PER_ROW: usize = 4;
+const GOOD_ENTRIES_PER_ROW: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    /// For each feature of a block, a cell per code. All are zero between uses.
-    cells: Vec<Vec<Pair>>,
+    /// A cell for each code of each feature of a block. All are zero between uses.
+    cells: Vec<Pair>,
     pairs: Vec<Pair>,
     entries: Vec<Entry>,
 }
 
-pub(super) fn layout(features: &[usize]) -> impl Iterator<Item = Block> {
-    let size = features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES);
-    features.chunks(size).map(|features| Block { features: features.to_vec(), slots: Vec::new() })
+/// The entries of a block of sparse features, row after row, as the numbers of their cells.
+pub(super) struct SparseRows {
+    starts: Vec<usize>,
+    cells: Vec<u32>,
+    cell_count: usize,
 }
 
-impl Histograms<'_> {
+impl SparseRows {
+    fn new(features: &[usize], matrix: &BinnedMatrix, places: &[Range<usize>]) -> Self {
+        let mut starts = vec![0; matrix.rows + 2];
+        features
+            .iter()
+            .for_each(|&at| matrix.visit(at, |entry| starts[entry.row as usize + 2] += 1));
+        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let mut cells = vec![0; starts[matrix.rows + 1]];
+        for &feature in features {
+            matrix.visit(feature, |entry| {
+                let next = &mut starts[entry.row as usize + 1];
+                cells[*next] = places[feature].start as u32 + entry.code;
+                *next += 1;
+            });
+        }
+        SparseRows { starts, cells, cell_count: features.last().map_or(0, |&at| places[at].end) }
+    }
+
+    #[inline(always)]
+    fn of(&self, row: usize) -> &[u32] {
+        &self.cells[self.starts[row]..self.starts[row + 1]]
+    }
+}
+
+/// Gives each feature a cell for each bin and one for missing values.
+fn place(features: &[usize], bins: &[Bins], places: &mut [Range<usize>]) {
+    let mut end = 0;
+    for &feature in features {
+        places[feature] = end..end + bins[feature].count() + 1;
+        end = places[feature].end;
+    }
+}
+
+pub(super) fn layout(features: &[usize], bins: &[Bins], places: &mut [Range<usize>]) -> Vec<Block> {
+    let size = features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES);
+    features.chunks(size).for_each(|features| place(features, bins, places));
+    let block = |features: &[usize]| Block { features: features.to_vec(), source: Source::Columns };
+    features.chunks(size).map(block).collect()
+}
+
+pub(super) fn sparse_layout(
+    features: &[usize],
+    matrix: &BinnedMatrix,
+    bins: &[Bins],
+    places: &mut [Range<usize>],
+) -> Vec<Block> {
+    let entries = |feature| matrix.sparse_column(feature).map_or(0, |column| column.entries.len());
+    let total: usize = features.iter().map(|&feature| entries(feature)).sum();
+    let cells: usize = features.iter().map(|&feature| bins[feature].count() + 1).sum();
+    let (per_row, threads) = (total / matrix.rows, rayon::current_num_threads());
+    let for_cache = (cells / BLOCK_CELLS).min(per_row / GOOD_ENTRIES_PER_ROW);
+    let count = for_cache.next_multiple_of(threads).max(threads.min(per_row / MIN_ENTRIES_PER_ROW));
+    let (mut groups, mut seen) = (vec![Vec::new(); count.max(1)], 0);
+    for &feature in features {
+        groups[seen * count / total].push(feature);
+        seen += entries(feature);
+    }
+    groups.retain(|group| !group.is_empty());
+    groups.iter().for_each(|features| place(features, bins, places));
+    let block = |features: Vec<usize>| {
+        let rows = SparseRows::new(&features, matrix, places);
+        Block { features, source: Source::Rows(rows.into()) }
+    };
+    groups.into_par_iter().map(block).collect()
+}
+
+impl Histograms {
     pub(super) fn build_wide(
         &self,
-        Block { features, .. }: &Block,
-        gradients: &Gradients,
-        runs: &[Run],
-        mut parent: Option<&mut Vec<Vec<Entry>>>,
-    ) -> Vec<Vec<Entry>> {
+        block: &Block,
+        rows: &NodeRows,
+        parent: Option<&mut List<Entry>>,
+    ) -> List<Entry> {
         let Scratch { cells, pairs, entries } = &mut *self.wide_scratch.get();
+        let (count, least) = match &block.source {
+            Source::Rows(sparse) => (sparse.cell_count, rows.min_child_weight),
+            _ => (block.features.last().map_or(0, |&at| self.places[at].end), 0.0),
+        };
         pairs.resize(BATCH_ROWS, Pair::default());
-        cells.resize(MAX_BLOCK_FEATURES, Vec::new());
-        for (cells, &feature) in cells.iter_mut().zip(features) {
-            cells.resize(cells.len().max(self.bins[feature].count() + 1), Pair::default());
-        }
-        for run in runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
+        cells.resize(cells.len().max(count), Pair::default());
+        let cells = &mut cells[..count];
+        for run in rows.runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
             let first_row = self.matrix.rows_of(run.shard).start;
             for ids in run.ids.chunks(BATCH_ROWS) {
-                let pairs = vectorized!(self.runtime.simd, simd => gradients.gather(simd, first_row, ids, pairs));
-                for (cells, &feature) in cells.iter_mut().zip(features) {
-                    match self.matrix.codes(run.shard, feature) {
-                        Codes::Byte(codes) => add_rows(codes, ids, pairs, cells),
-                        Codes::Short(codes) => add_rows(codes, ids, pairs, cells),
-                        Codes::Word(codes) => add_rows(codes, ids, pairs, cells),
+                vectorized!(self.runtime.simd, simd => {
+                    let pairs = rows.gradients.gather(simd, first_row, ids, pairs);
+                    match &block.source {
+                        Source::Rows(sparse) => add_sparse_rows(simd, sparse, first_row, ids, pairs, cells),
+                        _ => self.add_columns(&block.features, run.shard, ids, pairs, cells),
                     }
-                }
+                });
             }
         }
-        let drain = |(at, &feature): (usize, &usize)| {
-            let bins = self.bins[feature].count();
-            cells[at][bins] = Pair::default();
-            let cells = &mut cells[at][..bins];
-            entries.resize(entries.len().max(bins), Entry::default());
-            let count = match &mut parent {
-                Some(parent) => take_from_parent(cells, &mut parent[at], entries),
-                None => take_all(cells, entries),
-            };
-            entries[..count].to_vec()
+        let can_split = |entries: &[Entry]| {
+            least == 0.0 || entries.iter().map(|entry| entry.sums.hessian).sum::<f64>() >= least
         };
-        features.iter().enumerate().map(drain).collect()
+        let list = match parent {
+            // A child occupies no bin that its parent does not, so the parent's say where to look.
+            Some(parent) => parent.split_off(
+                entries,
+                |feature, Entry { bin, sums: whole }| {
+                    let part =
+                        std::mem::take(&mut cells[self.places[feature].start + bin as usize]);
+                    [part, whole - part].map(|sums| (Entry { bin, sums }, sums.has_rows()))
+                },
+                can_split,
+            ),
+            None => self.take_all(&block.features, cells, entries, can_split),
+        };
+        if let Source::Rows(sparse) = &block.source {
+            self.clear(sparse, rows.runs, cells);
+        }
+        list
+    }
+
+    fn add_columns(
+        &self,
+        features: &[usize],
+        shard: usize,
+        ids: &[u16],
+        pairs: &[Pair],
+        cells: &mut [Pair],
+    ) {
+        for &feature in features {
+            let cells = &mut cells[self.places[feature].clone()];
+            match self.matrix.codes(shard, feature) {
+                Codes::Short(codes) => add_rows(codes, ids, pairs, cells),
+                Codes::Word(codes) => add_rows(codes, ids, pairs, cells),
+                Codes::Byte(_) | Codes::Sparse(..) => unreachable!("those are in other blocks"),
+            }
+        }
+    }
+
+    /// Moves the occupied cells into a list.
+    fn take_all(
+        &self,
+        features: &[usize],
+        cells: &mut [Pair],
+        room: &mut Vec<Entry>,
+        keep: impl Fn(&[Entry]) -> bool,
+    ) -> List<Entry> {
+        room.resize(room.len().max(cells.len()), Entry::default());
+        let (mut ends, mut count) = (Vec::with_capacity(features.len()), 0);
+        for &feature in features {
+            let first = count;
+            for (bin, cell) in (0..).zip(&mut cells[self.places[feature].clone()]) {
+                let sums = std::mem::take(cell);
+                room[count] = Entry { bin, sums };
+                count += usize::from(sums.has_rows());
+            }
+            if count > first && keep(&room[first..count]) {
+                ends.push((feature, count));
+            } else {
+                count = first;
+            }
+        }
+        List { ends, items: room[..count].to_vec() }
+    }
+
+    /// Rows also add to the cells of features that no list holds.
+    fn clear(&self, sparse: &SparseRows, runs: &[Run], cells: &mut [Pair]) {
+        if 2 * count_rows(runs) * (sparse.cells.len() / self.matrix.rows + 4) > cells.len() {
+            return cells.fill(Pair::default());
+        }
+        for run in runs {
+            let first_row = self.matrix.rows_of(run.shard).start;
+            for &cell in run.ids.iter().flat_map(|&id| sparse.of(first_row + usize::from(id))) {
+                cells[cell as usize] = Pair::default();
+            }
+        }
     }
 }
 
@@ -85,35 +221,21 @@ fn add_rows<Code: Copy + Into<u32>>(
     }
 }
 
-/// Moves the occupied cells to the start of `out`, and returns their number.
-fn take_all(cells: &mut [Pair], out: &mut [Entry]) -> usize {
-    let mut count = 0;
-    // Writing always and advancing by the condition avoids an unpredictable branch.
-    for (bin, cell) in (0..).zip(cells) {
-        let sums = std::mem::take(cell);
-        out[count] = Entry { bin, sums };
-        count += usize::from(sums.has_rows());
+#[inline(always)]
+fn add_sparse_rows<S: Simd>(
+    simd: S,
+    sparse: &SparseRows,
+    first_row: usize,
+    ids: &[u16],
+    pairs: &[Pair],
+    cells: &mut [Pair],
+) {
+    let cells: &mut [[f64; 2]] = bytemuck::cast_slice_mut(cells);
+    for (&id, &pair) in ids.iter().zip(pairs) {
+        let pair = f64x2::load_array(simd, bytemuck::cast(pair));
+        for &cell in sparse.of(first_row + usize::from(id)) {
+            let cell = &mut cells[cell as usize];
+            (f64x2::load_array_ref(simd, cell) + pair).store_array(cell);
+        }
     }
-    count
-}
-
-/// The same, and subtracts them from the parent's. A child occupies no bin that its parent does
-/// not, so the parent's list says which cells to visit.
-fn take_from_parent(cells: &mut [Pair], parent: &mut Vec<Entry>, out: &mut [Entry]) -> usize {
-    let (mut count, mut in_sibling) = (0, 0);
-    let list = &mut parent[..];
-    for at in 0..list.len() {
-        let Entry { bin, sums: whole } = list[at];
-        let sums = std::mem::take(&mut cells[bin as usize]);
-        out[count] = Entry { bin, sums };
-        count += usize::from(sums.has_rows());
-        list[in_sibling] = Entry { bin, sums: whole - sums };
-        in_sibling += usize::from((whole - sums).has_rows());
-    }
-    parent.truncate(in_sibling);
-    // The memory of all waiting nodes must stay in proportion to their rows.
-    if parent.capacity() > 4 * in_sibling {
-        parent.shrink_to_fit();
-    }
-    count
 }

@@ -1,5 +1,7 @@
 //! A forest's part of the model file.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::extended::Extended;
@@ -14,6 +16,8 @@ use crate::tree::{Node, Rule, Split, Tree};
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedForest {
     objective: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    objective_params: BTreeMap<String, String>,
     transform: Transform,
     parallel_trees: usize,
     intercepts: Vec<f64>,
@@ -48,6 +52,7 @@ impl SavedForest {
     pub fn new(model: &Forest) -> Self {
         SavedForest {
             objective: model.objective.clone(),
+            objective_params: model.objective_params.clone(),
             transform: model.transform,
             parallel_trees: model.parallel_trees,
             intercepts: model.intercepts.clone(),
@@ -79,7 +84,7 @@ impl SavedForest {
         trees.into_iter().for_each(|tree| model.push(tree));
         (model.parallel_trees, model.needs_base_margin) =
             (self.parallel_trees, self.needs_base_margin);
-        model.best_round = self.best_round;
+        (model.best_round, model.objective_params) = (self.best_round, self.objective_params);
         Ok(model)
     }
 }

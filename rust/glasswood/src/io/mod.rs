@@ -11,9 +11,10 @@ mod ubjson;
 mod xgboost;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::additive::Ebm;
+use crate::callback::{Callback, Flow, Progress};
 use crate::error::{Error, Result};
 use crate::forest::Forest;
 
@@ -88,6 +89,25 @@ impl Forest {
                 Err(Error::ModelFile("it holds an EBM, not boosted trees".to_owned()))
             }
         }
+    }
+}
+
+/// Saves the model during a fit, as `model_<rounds>.json` in a folder that exists.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// Where the files go.
+    pub folder: PathBuf,
+    /// A file is written whenever the model's rounds are a multiple of this.
+    pub interval: usize,
+}
+
+impl Callback<Forest> for Checkpoint {
+    fn after_round(&mut self, progress: &Progress<Forest>) -> Result<Flow> {
+        let rounds = progress.model.rounds();
+        if rounds.is_multiple_of(self.interval) {
+            progress.model.save(self.folder.join(format!("model_{rounds}.json")))?;
+        }
+        Ok(Flow::Continue)
     }
 }
 

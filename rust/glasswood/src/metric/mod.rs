@@ -1,175 +1,189 @@
 //! Scores of predictions against labels.
 
 mod curve;
+mod name;
+mod ranking;
+mod rows;
 
-use std::fmt;
-use std::str::FromStr;
-
-use rayon::prelude::*;
-
-use crate::error::{Error, Result, ensure};
+use crate::data::Dataset;
+use crate::error::{Result, ensure};
 use crate::math::{ln, max};
-use crate::names::unknown_name;
-use crate::objective::Objective;
-use crate::simd::{SimdLevel, vectorized};
-use crate::sum::weighted_mean;
-use crate::transform::likeliest;
+use crate::objective::{Goal, Labels, Objective, PairMethod, Timeline};
+use crate::simd::SimdLevel;
 
-/// A score reported for each evaluation set after each round. All respect weights.
+/// A score reported for each evaluation set after each round. All respect weights. With several
+/// targets or quantiles, it is the mean over them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Metric {
     /// `rmse`: root mean squared error.
     Rmse,
+    /// `rmsle`: the same of ln(1 + value).
+    Rmsle,
     /// `mae`: mean absolute error.
     Mae,
+    /// `mape`: the same, as a share of the label.
+    Mape,
+    /// `mphe`: the pseudo-Huber loss with `huber_slope`.
+    Mphe,
+    /// `quantile`: the pinball loss at `quantile_alpha`.
+    Quantile,
+    /// `poisson-nloglik`: minus the Poisson log-likelihood.
+    PoissonNll,
+    /// `gamma-nloglik`: minus the gamma log-likelihood, at shape 1.
+    GammaNll,
+    /// `gamma-deviance`.
+    GammaDeviance,
+    /// `tweedie-nloglik@1.5`: minus the Tweedie log-likelihood at this power, up to a constant.
+    TweedieNll(f64),
     /// `logloss`: binary cross-entropy.
     LogLoss,
     /// `error`, or `error@0.7`: the share of rows misjudged by "prediction above this threshold".
     Error(f64),
-    /// `auc`: area under the ROC curve; for many classes, each against the rest, by prevalence.
+    /// `auc`: area under the ROC curve; for many classes, each against the rest, by prevalence; for
+    /// a ranking, the mean over the queries that have both classes.
     Auc,
-    /// `aucpr`: area under the precision-recall curve; for many classes, their plain mean.
+    /// `aucpr`: area under the precision-recall curve; for many classes or queries, their mean.
     AucPr,
     /// `mlogloss`: cross-entropy over many classes.
     MultiLogLoss,
     /// `merror`: the share of rows whose likeliest class is wrong.
     MultiError,
-    /// `deviance`: the mean of an EBM's own loss, which only its fits report.
-    Deviance,
+    /// `ndcg`: normalised discounted cumulative gain.
+    Ndcg(Cutoff),
+    /// `map`: mean average precision.
+    Map(Cutoff),
+    /// `pre`: precision.
+    Precision(Cutoff),
+    /// `cox-nloglik`: minus the partial log-likelihood, per event.
+    CoxNll,
+    /// `aft-nloglik`: minus the log-likelihood of the bounds.
+    AftNll,
+    /// `interval-regression-accuracy`: the share of predictions within their bounds.
+    IntervalAccuracy,
 }
 
-const NAMES: [(&str, Metric); 9] = [
-    ("rmse", Metric::Rmse),
-    ("mae", Metric::Mae),
-    ("logloss", Metric::LogLoss),
-    ("error", Metric::Error(0.5)),
-    ("auc", Metric::Auc),
-    ("aucpr", Metric::AucPr),
-    ("mlogloss", Metric::MultiLogLoss),
-    ("merror", Metric::MultiError),
-    ("deviance", Metric::Deviance),
-];
+/// How a ranking metric reads a query. Without queries, all rows are one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cutoff {
+    /// `@10` after the name: only so many rows count.
+    pub top: Option<usize>,
+    /// `-` after that: a query with no relevant row scores 0, and not 1.
+    pub is_strict: bool,
+}
 
-/// XGBoost's floor under a probability, which keeps one confident mistake from being infinite.
-const MIN_PROBABILITY: f64 = 1e-16;
-const ROWS_PER_TASK: usize = 4096;
+/// A metric of your own.
+pub trait CustomMetric: Sync {
+    /// Named scores of `predictions`, which hold each row's outputs in turn. With a custom objective
+    /// they are margins. The names must be the same in every call.
+    fn scores(&self, predictions: &[f64], data: &Dataset) -> Result<Vec<(String, f64)>>;
+
+    /// Whether larger values of the score of this name are better.
+    fn is_maximized(&self, _name: &str) -> bool {
+        false
+    }
+}
 
 impl Metric {
     /// Whether larger values are better.
     pub fn is_maximized(self) -> bool {
-        matches!(self, Metric::Auc | Metric::AucPr)
+        use Metric::*;
+        matches!(self, Auc | AucPr | Ndcg(_) | Map(_) | Precision(_) | IntervalAccuracy)
     }
 
-    pub(crate) fn default_for(objective: Objective) -> Metric {
-        match objective {
-            Objective::SquaredError => Metric::Rmse,
-            Objective::Logistic => Metric::LogLoss,
-            Objective::SoftProb | Objective::SoftMax => Metric::MultiLogLoss,
+    pub(crate) fn default_for(goal: &Goal) -> Metric {
+        use Objective::*;
+        let top = (goal.ranking.method == PairMethod::TopK).then_some(goal.ranking.pairs);
+        match goal.objective {
+            SquaredError | LogisticRegression => Metric::Rmse,
+            SquaredLogError => Metric::Rmsle,
+            AbsoluteError => Metric::Mae,
+            PseudoHuber => Metric::Mphe,
+            Quantile => Metric::Quantile,
+            Poisson => Metric::PoissonNll,
+            Gamma => Metric::GammaDeviance,
+            Tweedie => Metric::TweedieNll(goal.tweedie_power),
+            Logistic | LogitRaw => Metric::LogLoss,
+            Hinge => Metric::Error(0.5),
+            SoftProb | SoftMax => Metric::MultiLogLoss,
+            RankNdcg | RankPairwise => Metric::Ndcg(Cutoff { top, is_strict: false }),
+            RankMap => Metric::Map(Cutoff { top, is_strict: false }),
+            Cox => Metric::CoxNll,
+            Aft => Metric::AftNll,
         }
     }
 
-    pub(crate) fn check_objective(self, objective: Objective) -> Result<()> {
-        let (suits, alternative) = match self {
-            Metric::Auc | Metric::AucPr => (true, ""),
-            Metric::Deviance => (false, "rmse, logloss or mlogloss"),
-            Metric::MultiLogLoss | Metric::MultiError => {
-                (objective.is_multiclass(), "logloss or error")
-            }
-            _ => (!objective.is_multiclass(), "mlogloss or merror"),
+    /// Whether it can score this objective's predictions, so many to a row, on this data.
+    pub(crate) fn check(self, goal: &Goal, outputs: usize, data: &Dataset) -> Result<()> {
+        use Metric::*;
+        let (objective, user) = (goal.objective, format!("eval_metric {self}"));
+        let suits = match self {
+            MultiLogLoss | MultiError => objective.is_multiclass(),
+            Auc | AucPr => outputs == 1 || objective.is_multiclass(),
+            Ndcg(_) | Map(_) | Precision(_) => outputs == 1,
+            CoxNll => objective == Objective::Cox,
+            AftNll | IntervalAccuracy => objective == Objective::Aft,
+            _ => !objective.is_multiclass() && [1, outputs].contains(&data.targets()),
         };
         ensure!(
             suits,
             Parameter,
-            "eval_metric {self} does not suit {objective}; try {alternative}"
+            "{user} does not suit {objective} with {outputs} output(s); try {}",
+            Metric::default_for(goal)
         );
-        Ok(())
-    }
-
-    pub(crate) fn check_labels(self, labels: &[f64], outputs: usize) -> Result<()> {
-        if outputs > 1 || matches!(self, Metric::Rmse | Metric::Mae) {
-            return Ok(());
+        ensure!(
+            self != Quantile || [1, outputs].contains(&goal.quantiles.len()),
+            Parameter,
+            "{user} needs quantile_alpha"
+        );
+        if self.is_by_query(goal) && data.queries.is_some() {
+            data.checked_queries(&user)?;
         }
-        labels.iter().position(|label| !(0.0..=1.0).contains(label)).map_or(Ok(()), |row| {
-            Err(Error::Data(format!(
-                "the label in row {row} is {:?}, but eval_metric {self} needs labels from 0 to 1",
-                labels[row]
-            )))
-        })
+        match self {
+            _ if objective.is_multiclass() => Labels::Classes(outputs),
+            Rmsle => Labels::AboveMinusOne,
+            Mape => Labels::NotZero,
+            PoissonNll | TweedieNll(_) => Labels::NotNegative,
+            GammaNll | GammaDeviance => Labels::Positive,
+            LogLoss | Error(_) | Auc | AucPr => Labels::Shares,
+            Ndcg(_) => goal.ranking.labels(),
+            Map(_) | Precision(_) => Labels::Flags,
+            AftNll | IntervalAccuracy => Labels::Times,
+            _ => Labels::Any,
+        }
+        .check(data, user)
     }
 
-    /// Scores `predictions`, which hold the same number of values for each label.
+    fn is_by_query(self, goal: &Goal) -> bool {
+        match self {
+            Metric::Auc | Metric::AucPr => goal.objective.is_ranking(),
+            _ => matches!(self, Metric::Ndcg(_) | Metric::Map(_) | Metric::Precision(_)),
+        }
+    }
+
+    /// Scores `predictions`, which hold the same number of values for each row.
     pub(crate) fn evaluate(
         self,
+        goal: &Goal,
         predictions: &[f64],
-        labels: &[f64],
-        weights: Option<&[f64]>,
+        data: &Dataset,
         simd: SimdLevel,
     ) -> f64 {
+        let (labels, weights) = (data.labels, data.weights());
         match self {
-            Metric::Auc => return curve::roc_area(predictions, labels, weights),
-            Metric::AucPr => return curve::precision_recall_area(predictions, labels, weights),
-            _ => {}
-        }
-        let outputs = predictions.len() / labels.len();
-        let mut losses = vec![0.0; labels.len()];
-        (losses.par_chunks_mut(ROWS_PER_TASK), labels.par_chunks(ROWS_PER_TASK))
-            .into_par_iter()
-            .zip(predictions.par_chunks(ROWS_PER_TASK * outputs))
-            .for_each(|((losses, labels), predictions)| {
-                vectorized!(simd, _ => self.losses(predictions, labels, outputs, losses));
-            });
-        let mean = vectorized!(simd, _ => weighted_mean(&losses, weights));
-        if self == Metric::Rmse { mean.sqrt() } else { mean }
-    }
-
-    #[inline(always)]
-    fn losses(self, predictions: &[f64], labels: &[f64], outputs: usize, out: &mut [f64]) {
-        macro_rules! each_row {
-            ($predictions:expr, |$p:ident, $y:ident| $loss:expr) => {
-                for ((loss, $p), &$y) in out.iter_mut().zip($predictions).zip(labels) {
-                    *loss = $loss;
-                }
-            };
-        }
-        let (values, rows) = (predictions.iter().copied(), predictions.chunks_exact(outputs));
-        match self {
-            Metric::Rmse => each_row!(values, |p, y| (p - y) * (p - y)),
-            Metric::Mae => each_row!(values, |p, y| (p - y).abs()),
-            Metric::LogLoss => {
-                each_row!(values, |p, y| y * surprise(p) + (1.0 - y) * surprise(1.0 - p))
+            _ if self.is_by_query(goal) => ranking::mean(self, goal.ranking, predictions, data),
+            Metric::Auc => curve::roc_area(predictions, labels, weights),
+            Metric::AucPr => curve::precision_recall_area(predictions, labels, weights),
+            Metric::CoxNll => {
+                let margins = Vec::from_iter(predictions.iter().map(|&hazard| positive_ln(hazard)));
+                Timeline::new(labels, weights).loss(&margins)
             }
-            Metric::Error(cut) => each_row!(values, |p, y| if p > cut { 1.0 - y } else { y }),
-            Metric::MultiLogLoss => each_row!(rows, |p, y| surprise(p[y as usize])),
-            Metric::MultiError => each_row!(rows, |p, y| f64::from(likeliest(p) != y as usize)),
-            Metric::Auc | Metric::AucPr => unreachable!("areas are not means over rows"),
-            Metric::Deviance => unreachable!("no objective of the trees suits it"),
+            _ => rows::mean(self, goal, predictions, data, simd),
         }
     }
 }
 
 #[inline(always)]
-fn surprise(probability: f64) -> f64 {
-    -ln(max(probability, MIN_PROBABILITY))
-}
-
-impl fmt::Display for Metric {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match (NAMES.iter().find(|(_, metric)| metric == self), self) {
-            (None, Metric::Error(threshold)) => write!(formatter, "error@{threshold}"),
-            (named, _) => formatter.write_str(named.map_or("", |(name, _)| name)),
-        }
-    }
-}
-
-impl FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let threshold = text.strip_prefix("error@").and_then(|number| number.parse().ok());
-        let named = NAMES.iter().find(|(name, _)| *name == text).map(|(_, metric)| *metric);
-        named
-            .or(threshold.filter(|threshold: &f64| threshold.is_finite()).map(Metric::Error))
-            .ok_or_else(|| unknown_name(text, &NAMES.map(|(name, _)| name)))
-    }
+fn positive_ln(value: f64) -> f64 {
+    ln(max(value, f64::MIN_POSITIVE))
 }

@@ -6,10 +6,11 @@ use std::str::FromStr;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x8, prelude::*};
 
-use crate::error::{Error, Result, ensure};
-use crate::math::{exp, ln, quick_exp, quick_exp_ratio, quick_ln};
+use super::{Aft, Labels, kernels};
+use crate::error::{Error, Result};
+use crate::math::{exp, ln, quick_exp, quick_ln};
 use crate::names::unknown_name;
-use crate::simd::Lanes;
+use crate::simd::{Lanes, inlined};
 
 /// What an EBM minimises. As text it has InterpretML's name; XGBoost's is understood too.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -31,9 +32,19 @@ pub enum Loss {
     PseudoHuber(f64),
     /// `rmse_log`: the squared error, with a log link.
     SquaredErrorOfExp,
+    /// `rmsle`: the squared error of ln(1 + label), in which the terms add up.
+    SquaredLogError,
+    /// `mae`: the absolute error; predicts the median.
+    AbsoluteError,
+    /// `quantile`: the pinball loss, with an output for each of `quantile_alpha`.
+    Quantile,
+    /// `cross_entropy`: labels that are shares from 0 to 1, with a logit link.
+    CrossEntropy,
+    /// `aft:distribution=normal,scale=1`: survival times that may be censored, with a log link.
+    Aft(Aft),
 }
 
-const NAMES: [(&str, Loss); 7] = [
+const NAMES: [(&str, Loss); 12] = [
     ("rmse", Loss::SquaredError),
     ("log_loss", Loss::LogLoss),
     ("poisson_deviance", Loss::Poisson),
@@ -41,9 +52,14 @@ const NAMES: [(&str, Loss); 7] = [
     ("tweedie_deviance", Loss::Tweedie(1.5)),
     ("pseudo_huber", Loss::PseudoHuber(1.0)),
     ("rmse_log", Loss::SquaredErrorOfExp),
+    ("rmsle", Loss::SquaredLogError),
+    ("mae", Loss::AbsoluteError),
+    ("quantile", Loss::Quantile),
+    ("cross_entropy", Loss::CrossEntropy),
+    ("aft", Loss::Aft(Aft { distribution: super::Distribution::Normal, scale: 1.0 })),
 ];
 
-const XGBOOST_NAMES: [(&str, &str); 7] = [
+const XGBOOST_NAMES: [(&str, &str); 14] = [
     ("reg:squarederror", "rmse"),
     ("binary:logistic", "log_loss"),
     ("multi:softprob", "log_loss"),
@@ -51,6 +67,13 @@ const XGBOOST_NAMES: [(&str, &str); 7] = [
     ("reg:gamma", "gamma_deviance"),
     ("reg:tweedie", "tweedie_deviance"),
     ("reg:pseudohubererror", "pseudo_huber"),
+    ("binary:logitraw", "log_loss"),
+    ("multi:softmax", "log_loss"),
+    ("reg:squaredlogerror", "rmsle"),
+    ("reg:absoluteerror", "mae"),
+    ("reg:quantileerror", "quantile"),
+    ("reg:logistic", "cross_entropy"),
+    ("survival:aft", "aft"),
 ];
 
 /// A log link's margins count up to this far from the mean label's, which keeps their powers finite.
@@ -84,46 +107,31 @@ impl Loss {
         matches!(self, Loss::Poisson | Loss::Gamma | Loss::Tweedie(_) | Loss::SquaredErrorOfExp)
     }
 
-    /// `name` is how the user knows this loss.
-    pub(crate) fn check_labels(
-        self,
-        labels: &[f64],
-        outputs: usize,
-        name: impl fmt::Display,
-    ) -> Result<()> {
-        let first_outside =
-            |is_valid: &dyn Fn(f64) -> bool| labels.iter().position(|&y| !is_valid(y));
-        let (bad_row, expected) = match self {
-            Loss::SquaredError | Loss::PseudoHuber(_) | Loss::SquaredErrorOfExp => return Ok(()),
-            Loss::LogLoss if outputs == 1 => (
-                first_outside(&|y| (0.0..=1.0).contains(&y)),
-                "labels from 0 to 1; encode them".to_owned(),
-            ),
-            Loss::LogLoss => (
-                first_outside(&|y| y as usize as f64 == y && (y as usize) < outputs),
-                format!("whole labels from 0 to num_class - 1 = {}; encode them", outputs - 1),
-            ),
-            Loss::Poisson | Loss::Tweedie(_) => {
-                (first_outside(&|y| y >= 0.0), "labels of at least 0; drop the row".to_owned())
-            }
-            Loss::Gamma => (first_outside(&|y| y > 0.0), "labels above 0; drop the row".to_owned()),
-        };
-        bad_row.map_or(Ok(()), |row| {
-            Err(Error::Data(format!(
-                "the label in row {row} is {:?}, but {name} needs {expected} or choose another objective",
-                labels[row]
-            )))
-        })
+    pub(crate) fn has_logit_link(self) -> bool {
+        matches!(self, Loss::LogLoss | Loss::CrossEntropy)
+    }
+
+    pub(crate) fn labels(self, outputs: usize) -> Labels {
+        match self {
+            Loss::LogLoss if outputs > 1 => Labels::Classes(outputs),
+            Loss::LogLoss | Loss::CrossEntropy => Labels::Shares,
+            Loss::Poisson | Loss::Tweedie(_) => Labels::NotNegative,
+            Loss::Gamma => Labels::Positive,
+            Loss::SquaredLogError => Labels::AboveMinusOne,
+            Loss::Aft(_) => Labels::Times,
+            _ => Labels::Any,
+        }
     }
 
     /// The same loss for labels that are divided by `scale`, and its units.
     pub(crate) fn rescaled(self, scale: f64) -> (Loss, Units) {
         let (loss, margin, hessian) = match self {
-            Loss::SquaredError => (self, scale, 1.0),
+            Loss::SquaredError | Loss::SquaredLogError => (Loss::SquaredError, scale, 1.0),
+            Loss::AbsoluteError | Loss::Quantile => (self, scale, 1.0),
             Loss::PseudoHuber(delta) => {
                 (Loss::PseudoHuber((delta / scale).clamp(1e-15, 1e15)), scale, 1.0)
             }
-            Loss::LogLoss | Loss::Gamma => (self, 1.0, 1.0),
+            Loss::LogLoss | Loss::CrossEntropy | Loss::Gamma | Loss::Aft(_) => (self, 1.0, 1.0),
             Loss::Poisson => (self, 1.0, scale),
             Loss::Tweedie(power) => (self, 1.0, exp(ln(scale) * (2.0 - power))),
             Loss::SquaredErrorOfExp => (self, 1.0, scale * scale),
@@ -132,68 +140,93 @@ impl Loss {
     }
 
     /// Writes the weighted derivatives for each of `margins`, which has one per output, and returns
-    /// the unweighted deviance: the log loss, or for the others twice the loss above its least.
+    /// the unweighted deviance: twice the loss above its least, or for a likelihood or a quantile
+    /// the loss itself. `label` gives each output's label, or a time's two bounds as logarithms.
     #[inline(always)]
     pub(crate) fn evaluate<S: Simd>(
         self,
         margins: &[Lanes],
-        label: f32x8<S>,
+        (label, quantiles): (impl Fn(usize) -> f32x8<S>, &[f64]),
         weight: f32x8<S>,
         out: &mut [Slopes],
     ) -> f32x8<S> {
-        let margin = margins[0].get(label.token());
-        let (one, log) = (f32x8::splat(label.token(), 1.0), margin.clamp(-MAX_LOG, MAX_LOG));
-        let (gradient, hessian, deviance) = match self {
-            Loss::LogLoss if margins.len() > 1 => return softmax(margins, label, weight, out),
-            Loss::LogLoss => {
-                let (gradient, hessian, likelier) = logistic(margin, label);
-                (gradient, hessian, margin.max(0.0) - margin * label - quick_ln(likelier))
+        if self == Loss::LogLoss && margins.len() > 1 {
+            return softmax(margins, label(0), weight, out);
+        }
+        let mut total = weight * 0.0;
+        for (output, (margin, out)) in margins.iter().zip(out).enumerate() {
+            let (margin, label, upper) =
+                (margin.get(weight.token()), label(output), inlined!(|| label(1)));
+            let (gradient, hessian, deviance) = match self {
+                Loss::Aft(aft) => survival(aft, [label - margin, upper() - margin]),
+                Loss::Quantile => {
+                    kernels::quantile(margin - label, quantiles[output % quantiles.len()])
+                }
+                _ => self.of_one(margin, label),
+            };
+            *out =
+                Slopes { gradient: (gradient * weight).into(), hessian: (hessian * weight).into() };
+            total += deviance;
+        }
+        total * (1.0 / margins.len() as f32)
+    }
+
+    #[inline(always)]
+    fn of_one<S: Simd>(self, margin: f32x8<S>, label: f32x8<S>) -> (f32x8<S>, f32x8<S>, f32x8<S>) {
+        let (error, log) = (margin - label, margin.clamp(-MAX_LOG, MAX_LOG));
+        macro_rules! with {
+            ($kernel:expr, |$by_product:ident| $deviance:expr) => {{
+                let (gradient, hessian, $by_product) = $kernel;
+                (gradient, hessian, $deviance)
+            }};
+        }
+        match self {
+            Loss::LogLoss | Loss::CrossEntropy => {
+                with!(kernels::logistic(margin, label), |likelier| {
+                    margin.max(0.0) - margin * label - quick_ln(likelier)
+                })
             }
-            Loss::SquaredError => (margin - label, one, (margin - label) * (margin - label)),
+            Loss::SquaredError => (error, f32x8::splat(label.token(), 1.0), error * error),
+            Loss::AbsoluteError => with!(kernels::quantile(error, 0.5), |half| half * 2.0),
             Loss::PseudoHuber(delta) => {
-                let (error, relative) = (margin - label, (margin - label) / delta as f32);
-                let root = (relative * relative + 1.0).sqrt().min(relative.abs() + 1.0);
-                // The true hessian, 1 / root³, would overshoot far from the label. This bounds it.
-                (error / root, one / root, error * error * 2.0 / (root + 1.0))
+                with!(kernels::pseudo_huber(error, delta), |root| error * error * 2.0
+                    / (root + 1.0))
             }
-            Loss::Poisson => {
-                let mean = quick_exp(log);
-                (mean - label, mean, (label * (quick_ln(label) - log - 1.0) + mean) * 2.0)
-            }
+            Loss::Poisson => with!(kernels::poisson(log, label), |mean| {
+                (label * (quick_ln(label) - log - 1.0) + mean) * 2.0
+            }),
             Loss::Gamma => {
-                let ratio = label * quick_exp(-log);
-                (one - ratio, ratio, (ratio - quick_ln(ratio) - 1.0) * 2.0)
+                with!(kernels::gamma(log, label), |ratio| (ratio - quick_ln(ratio) - 1.0) * 2.0)
             }
-            Loss::Tweedie(power) => {
+            Loss::Tweedie(power) => with!(kernels::tweedie(log, label, power), |loss| {
                 let (up, down) = ((2.0 - power) as f32, (power - 1.0) as f32);
-                let (rising, falling) = (quick_exp(log * up), label * quick_exp(log * -down));
-                let least = label * quick_exp(quick_ln(label) * -down) / (up * down);
-                (
-                    rising - falling,
-                    rising * up + falling * down,
-                    (rising / up + falling / down - least) * 2.0,
-                )
-            }
+                (loss - label * quick_exp(quick_ln(label) * -down) / (up * down)) * 2.0
+            }),
             Loss::SquaredErrorOfExp => {
                 // Gauss–Newton, since the true hessian can be negative.
                 let mean = quick_exp(log);
                 ((mean - label) * mean, mean * mean, (mean - label) * (mean - label))
             }
-        };
-        out[0] =
-            Slopes { gradient: (gradient * weight).into(), hessian: (hessian * weight).into() };
-        deviance
+            Loss::SquaredLogError | Loss::Quantile | Loss::Aft(_) => {
+                unreachable!("callers take these")
+            }
+        }
     }
 }
 
-/// The gradient, the hessian and the larger of the two probabilities.
 #[inline(always)]
-pub(super) fn logistic<S: Simd, V: SimdFloat<S, Element = f32>>(margin: V, label: V) -> (V, V, V) {
-    let (yes, no) = quick_exp_ratio(margin);
-    // 1 − p would lose its digits where p is near 1, so q has its own quotient.
-    let share = (yes + no).recip();
-    let (p, q) = (yes * share, no * share);
-    (p * (-label + 1.0) - q * label, p * q, p.max(q))
+fn survival<S: Simd>(aft: Aft, bounds: [f32x8<S>; 2]) -> (f32x8<S>, f32x8<S>, f32x8<S>) {
+    let (simd, lower, upper) = (bounds[0].token(), bounds[0].to_array(), bounds[1].to_array());
+    let mut all = [Lanes::default(); 3];
+    aft.for_each(
+        Lanes::COUNT,
+        inlined!(|lane: usize| [f64::from(lower[lane]), f64::from(upper[lane])]),
+        inlined!(|lane: usize, values: [f64; 3]| for at in 0..3 {
+            all[at].0[lane] = values[at] as f32;
+        }),
+    );
+    // A narrow density can pass 1, but progress is measured as a share of a positive loss.
+    (all[1].get(simd), all[2].get(simd), all[0].get(simd) - ln(aft.scale.min(1.0)) as f32)
 }
 
 #[inline(always)]
@@ -232,6 +265,9 @@ impl fmt::Display for Loss {
         match self {
             Loss::Tweedie(power) => write!(formatter, "tweedie_deviance:variance_power={power}"),
             Loss::PseudoHuber(delta) => write!(formatter, "pseudo_huber:delta={delta}"),
+            Loss::Aft(Aft { distribution, scale }) => {
+                write!(formatter, "aft:distribution={distribution},scale={scale}")
+            }
             _ => formatter
                 .write_str(NAMES.iter().find(|named| named.1 == *self).map_or("", |named| named.0)),
         }
@@ -249,22 +285,29 @@ impl FromStr for Loss {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = XGBOOST_NAMES.iter().find(|names| names.0 == text).map_or(text, |names| names.1);
-        let (name, setting) = text.split_once(':').unwrap_or((text, ""));
+        if text.starts_with("rank:") || text == "survival:cox" {
+            return Err(Error::Parameter(format!(
+                "{text} is not a sum over rows, as an EBM needs; use boosted trees"
+            )));
+        }
+        let (name, settings) = text.split_once(':').unwrap_or((text, ""));
         let named = NAMES.iter().find(|named| named.0 == name.trim());
-        let loss = named.ok_or_else(|| unknown_name(text, &NAMES.map(|named| named.0)))?.1;
-        let parsed = setting.split_once('=').map(|(key, value)| (key.trim(), value.trim().parse()));
-        Ok(match (loss, parsed) {
-            (Loss::Tweedie(_), Some(("variance_power", Ok(power)))) => Loss::Tweedie(power),
-            (Loss::PseudoHuber(_), Some(("delta", Ok(delta)))) => Loss::PseudoHuber(delta),
-            _ => {
-                ensure!(
-                    setting.is_empty(),
-                    Parameter,
-                    "{text:?} is not of the form {:?}",
-                    loss.to_string()
-                );
-                loss
+        let mut loss = named.ok_or_else(|| unknown_name(text, &NAMES.map(|named| named.0)))?.1;
+        for setting in settings.split_terminator([',', ';']) {
+            let (key, value) = setting.split_once('=').unwrap_or_default();
+            match (&mut loss, key.trim(), value.trim().parse(), value.trim().parse()) {
+                (Loss::Tweedie(own), "variance_power", Ok(number), _)
+                | (Loss::PseudoHuber(own), "delta", Ok(number), _)
+                | (Loss::Aft(Aft { scale: own, .. }), "scale", Ok(number), _) => *own = number,
+                (Loss::Aft(aft), "distribution", _, Ok(named)) => aft.distribution = named,
+                _ => {
+                    return Err(Error::Parameter(format!(
+                        "{text:?} is not of the form {:?}",
+                        loss.to_string()
+                    )));
+                }
             }
-        })
+        }
+        Ok(loss)
     }
 }

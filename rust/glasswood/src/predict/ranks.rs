@@ -5,6 +5,9 @@
 //! one comparison of bytes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::{BLOCK_ROWS, Job};
 use crate::binning::Cuts;
@@ -44,12 +47,15 @@ pub(super) enum Source {
     Categories(usize),
 }
 
+#[derive(Default)]
 pub(super) struct Ranker {
     /// The features that are split at thresholds, in ascending order, with those as their cuts.
     ordered: Vec<(usize, Cuts)>,
     categorical: Vec<usize>,
     /// One for each plane, in ascending order.
     rankings: Vec<Ranking>,
+    /// Each ordered feature's planes.
+    planes_of: HashMap<usize, Range<usize>>,
 }
 
 /// A block of rows, ranked. It always has at least one plane.
@@ -58,15 +64,18 @@ pub(super) struct Block {
     pub planes: Vec<Plane>,
     /// For each categorical input, its codes, and the same as bytes with 255 for missing.
     pub codes: Vec<([f64; BLOCK_ROWS], [u8; BLOCK_ROWS])>,
+    implied: Vec<u8>,
 }
 
 /// One row, ranked: a byte for each plane, without the offset, and at least one.
 #[derive(Default)]
 pub(super) struct Row {
     pub bytes: Vec<u8>,
-    /// Every feature's value.
-    pub values: Vec<f64>,
+    /// Each categorical input's code.
+    pub codes: Vec<f64>,
+    values: Vec<f64>,
     ranks: Vec<u32>,
+    implied: Vec<u8>,
 }
 
 impl Ranker {
@@ -78,7 +87,7 @@ impl Ranker {
                 all.push(threshold);
             }
         }
-        let mut ranker = Ranker { ordered: vec![], categorical: vec![], rankings: vec![] };
+        let mut ranker = Ranker::default();
         for (feature, mut cuts) in thresholds {
             cuts.sort_unstable_by(f64::total_cmp);
             cuts.dedup();
@@ -91,6 +100,10 @@ impl Ranker {
             splits.filter_map(|split| Some(ranker.ranking(split)?.0)).collect();
         ranker.rankings = rankings.into_iter().collect();
         ranker.rankings.sort_unstable();
+        for (plane, ranking) in ranker.rankings.iter().enumerate() {
+            let feature = ranker.ordered[ranking.input as usize].0;
+            ranker.planes_of.entry(feature).or_insert(plane..plane).end += 1;
+        }
         ranker
     }
 
@@ -124,9 +137,26 @@ impl Ranker {
 
     #[inline(always)]
     pub fn read_block(&self, job: &Job, block: &mut Block) {
-        let (mut values, mut ranks, rows) = ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS], job.rows.len());
         block.planes.resize(self.planes(), Plane([0; BLOCK_ROWS]));
-        let mut planes = block.planes.iter_mut();
+        block.codes.resize(self.categorical.len(), ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS]));
+        if job.features.is_sparse() {
+            self.read_sparse_planes(job, block);
+        } else {
+            self.read_planes(job, &mut block.planes);
+        }
+        let rows = job.rows.len();
+        for (&feature, (codes, bytes)) in self.categorical.iter().zip(&mut block.codes) {
+            job.features.read(feature, job.rows.start, &mut codes[..rows]);
+            for (byte, code) in bytes.iter_mut().zip(&codes[..rows]) {
+                *byte = if code.is_nan() { u8::MAX } else { *code as u8 };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_planes(&self, job: &Job, planes: &mut [Plane]) {
+        let (mut values, mut ranks, rows) = ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS], job.rows.len());
+        let mut planes = planes.iter_mut();
         for (rankings, (feature, cuts)) in
             self.rankings.chunk_by(|a, b| a.input == b.input).zip(&self.ordered)
         {
@@ -138,23 +168,64 @@ impl Ranker {
                 }
             }
         }
-        block.codes.resize(self.categorical.len(), ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS]));
-        for (&feature, (codes, bytes)) in self.categorical.iter().zip(&mut block.codes) {
-            job.features.read(feature, job.rows.start, &mut codes[..rows]);
-            for (byte, code) in bytes.iter_mut().zip(&codes[..rows]) {
-                *byte = if code.is_nan() { u8::MAX } else { *code as u8 };
-            }
+    }
+
+    #[inline(always)]
+    fn read_sparse_planes(&self, job: &Job, Block { planes, implied, .. }: &mut Block) {
+        for (plane, byte) in planes.iter_mut().zip(self.implied(job, implied)) {
+            plane.0.fill((byte ^ 0x80) as i8);
+        }
+        for (at, row) in job.rows.clone().enumerate() {
+            self.rank_stored(job, row, |plane, byte| planes[plane].0[at] = (byte ^ 0x80) as i8);
         }
     }
 
-    pub fn read_row(&self, job: &Job, at: usize, Row { bytes, values, ranks }: &mut Row) {
+    /// Each plane's byte where a sparse table stores nothing. `known` keeps them through a call.
+    fn implied<'k>(&self, job: &Job, known: &'k mut Vec<u8>) -> &'k [u8] {
+        let byte = |&ranking: &Ranking| {
+            self.byte_of(ranking, job.features.implied(self.ordered[ranking.input as usize].0))
+        };
+        known.extend(self.rankings[known.len()..].iter().map(byte));
+        known
+    }
+
+    #[inline(always)]
+    fn rank_stored(&self, job: &Job, row: usize, mut write: impl FnMut(usize, u8)) {
+        job.features.visit_stored(row, |feature, stored| {
+            let Some(planes) = self.planes_of.get(&feature) else { return };
+            let value = job.features.value_of(feature, stored);
+            planes
+                .clone()
+                .for_each(|plane| write(plane, self.byte_of(self.rankings[plane], value)));
+        });
+    }
+
+    fn byte_of(&self, ranking: Ranking, value: f64) -> u8 {
+        let mut rank = [0];
+        self.ordered[ranking.input as usize].1.assign(&[value], &mut rank);
+        ranking.byte(rank[0])
+    }
+
+    pub fn read_row(&self, job: &Job, at: usize, row: &mut Row) {
+        let Row { bytes, codes, values, ranks, implied } = row;
+        bytes.resize(self.planes(), 0);
+        codes.resize(self.categorical.len(), 0.0);
+        if job.features.is_sparse() {
+            bytes[..self.rankings.len()].copy_from_slice(self.implied(job, implied));
+            self.rank_stored(job, at, |plane, byte| bytes[plane] = byte);
+            let inputs = codes.chunks_mut(1).zip(&self.categorical);
+            return inputs.for_each(|(code, &feature)| job.features.read(feature, at, code));
+        }
         values.resize(job.features.schema().kinds().len(), 0.0);
         job.features.read_row(at, values);
+        codes
+            .iter_mut()
+            .zip(&self.categorical)
+            .for_each(|(code, &feature)| *code = values[feature]);
         ranks.resize(self.ordered.len(), 0);
         for (rank, (feature, cuts)) in ranks.iter_mut().zip(&self.ordered) {
             cuts.assign(&[values[*feature]], std::slice::from_mut(rank));
         }
-        bytes.resize(self.planes(), 0);
         for (byte, ranking) in bytes.iter_mut().zip(&self.rankings) {
             *byte = ranking.byte(ranks[ranking.input as usize]);
         }

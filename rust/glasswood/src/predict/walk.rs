@@ -97,7 +97,7 @@ impl Walker {
         let bytes = &row.bytes[..self.planes];
         // SAFETY: `walk` passes only the offsets of planes, and there is a byte for each plane.
         let byte = inlined!(|offset: usize, _| unsafe { *bytes.get_unchecked(offset / 256) });
-        let code = inlined!(|set: &(usize, Split), _| row.values[set.1.feature]);
+        let code = inlined!(|set: &(usize, Split), _| row.codes[set.0]);
         for first in trees.clone().step_by(TREE_LANES) {
             let roots: &[Root; TREE_LANES] =
                 self.roots[first..].first_chunk().expect("roots are padded");

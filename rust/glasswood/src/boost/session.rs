@@ -1,0 +1,146 @@
+//! One model in the course of its fit.
+
+use std::sync::Arc;
+
+use super::evaluation::Evaluation;
+use super::round::{Growing, Rounds};
+use super::{Params, Setup, TreeMethod, start};
+use crate::binning::{BinnedMatrix, Bins, Proposer, choose_bins};
+use crate::callback::Curve;
+use crate::data::{Dataset, Features};
+use crate::error::Result;
+use crate::forest::Forest;
+use crate::grow::{Constraints, Grower, Settings};
+use crate::objective::Objective;
+
+pub(super) struct Session<'a> {
+    pub model: Arc<Forest>,
+    params: Params,
+    settings: Settings,
+    constraints: Constraints,
+    setup: &'a Setup<'a>,
+    data: &'a Dataset<'a>,
+    rounds: Rounds<'a>,
+    /// The training rows' margins without the intercepts, output after output.
+    sums: Vec<f64>,
+    grower: Option<Grower>,
+    /// For `approx`, while the cuts may still change.
+    proposer: Option<Proposer>,
+    evaluations: Vec<Evaluation<'a>>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        params: Params,
+        setup: &'a Setup<'a>,
+        data: &'a Dataset<'a>,
+        evals: &[(&str, &'a Dataset<'a>)],
+    ) -> Result<Self> {
+        params.validate()?;
+        data.check_size()?;
+        let (runtime, outputs) = (&setup.runtime, params.outputs(data, setup)?);
+        let rounds = Rounds::new(&params, data, outputs, setup)?;
+        let model = start::first_model(&params, data, &rounds, setup)?;
+        let constraints = params.constraints(&model.schema)?;
+        let evaluation =
+            |&(name, eval): &(&str, &'a Dataset<'a>)| match std::ptr::addr_eq(eval, data) {
+                true => Evaluation::of_training((name, eval), &model, &params, setup),
+                false => Evaluation::new((name, eval), &model, &params, setup),
+            };
+        let mut session = Session {
+            evaluations: evals.iter().map(evaluation).collect::<Result<_>>()?,
+            sums: start::by_output(&start::sums(&model, data, runtime)?, outputs).into(),
+            model: model.into(),
+            settings: params.tree_settings(),
+            params,
+            constraints,
+            setup,
+            data,
+            rounds,
+            grower: None,
+            proposer: None,
+        };
+        let (schema, max_bin) = (session.model.schema.clone(), session.params.max_bin);
+        let (features, method) = (Features::new(data.table, &schema)?, session.params.tree_method);
+        if method == TreeMethod::Approx {
+            session.proposer = Some(Proposer::new(&features, data.weights(), max_bin, runtime)?);
+            return Ok(session);
+        }
+        let max_bin = (method != TreeMethod::Exact).then_some(max_bin);
+        let (bins, has_missing) =
+            choose_bins(&features, data.weights(), max_bin, &runtime.interrupt)?;
+        if max_bin.is_some() {
+            for evaluation in &mut session.evaluations {
+                evaluation.bin(&session.model, &bins, runtime)?;
+            }
+        }
+        session.grower = Some(session.grower_for(bins, &has_missing)?);
+        Ok(session)
+    }
+
+    fn grower_for(&self, bins: Vec<Bins>, has_missing: &[bool]) -> Result<Grower> {
+        let (features, runtime) =
+            (Features::new(self.data.table, &self.model.schema)?, &self.setup.runtime);
+        let matrix = BinnedMatrix::new(&features, &bins, |feature| has_missing[feature], runtime)?;
+        if self.params.verbosity >= 2 {
+            eprintln!(
+                "{} rows, {} features, {} bins; {} threads, {}",
+                features.rows(),
+                bins.len(),
+                bins.iter().map(Bins::count).sum::<usize>(),
+                rayon::current_num_threads(),
+                runtime.simd.name()
+            );
+        }
+        Grower::new(matrix, bins, &self.settings, runtime)
+    }
+
+    /// Lets `change` set the parameters of the coming trees.
+    pub fn adjust(&mut self, change: impl FnOnce(&mut Params) -> Result<()>) -> Result<()> {
+        let mut params = self.params.clone();
+        change(&mut params)?;
+        if params != self.params {
+            params.check_change_from(&self.params)?;
+            (self.settings, self.params) = (params.tree_settings(), params);
+        }
+        Ok(())
+    }
+
+    /// Adds one round and scores it.
+    pub fn step(&mut self) -> Result<()> {
+        let (number, setup) = (self.model.rounds(), self.setup);
+        let round = self.rounds.begin(&self.params, &self.model, &self.sums)?;
+        if let Some(proposer) = self.proposer.take() {
+            self.grower = None;
+            let bins = proposer.propose(&round.hessians(&self.sums)?);
+            self.grower = Some(self.grower_for(bins, &proposer.has_missing)?);
+            let is_constant =
+                self.params.objective == Objective::SquaredError && setup.objective.is_none();
+            self.proposer = Some(proposer).filter(|proposer| !is_constant && proposer.has_choice());
+        }
+        let grower = self.grower.as_ref().expect("the rows are binned by now");
+        let growing = Growing { grower, settings: &self.settings, constraints: &self.constraints };
+        let trees = round.grow(growing, &mut self.sums)?;
+        let model = Arc::make_mut(&mut self.model);
+        for tree in &trees {
+            let tree = tree.to_tree(grower.bins());
+            if self.params.verbosity >= 3 {
+                eprintln!("round {number}: a tree of {} nodes", tree.nodes.len());
+            }
+            model.push(tree);
+        }
+        self.evaluations.iter_mut().try_for_each(|evaluation| {
+            evaluation.add_round(&trees, model, &setup.runtime)?;
+            evaluation.score(model, &self.sums, setup)
+        })
+    }
+
+    pub fn curves(&self) -> impl Iterator<Item = &Curve> {
+        self.evaluations.iter().flat_map(|evaluation| &evaluation.curves)
+    }
+
+    /// Whether no custom metric has yet to name its scores.
+    pub fn has_all_curves(&self) -> bool {
+        self.setup.metrics.is_empty() || self.evaluations.is_empty()
+    }
+}

@@ -1,0 +1,192 @@
+//! The model that a fit starts from: intercepts alone, or an earlier fit.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::round::Rounds;
+use super::{Params, Setup};
+use crate::data::{BaseMargin, Dataset, Features, Schema};
+use crate::error::{Error, Result, ensure};
+use crate::forest::Forest;
+use crate::memory::zeros;
+use crate::objective::Objective;
+use crate::parallel::Runtime;
+use crate::predict::{Output, PredictOptions};
+use crate::transform::Transform;
+use crate::tree::Rule;
+
+/// XGBoost's, for a loss that it cannot fit an intercept to.
+const DEFAULT_SCORE: f64 = 0.5;
+
+pub(super) fn first_model(
+    params: &Params,
+    data: &Dataset,
+    rounds: &Rounds,
+    setup: &Setup,
+) -> Result<Forest> {
+    let (objective, outputs) = (params.objective, rounds.outputs);
+    ensure!(
+        params.base_score.is_none() || data.base_margin.is_none(),
+        Parameter,
+        "base_margin replaces base_score; give one of them"
+    );
+    let given = params.base_score.and_then(|score| objective.margin_of(score));
+    let mut model = match setup.earlier {
+        Some(earlier) => {
+            check_earlier(params, earlier, outputs, given)?;
+            earlier.widened(data)?
+        }
+        None => {
+            let intercepts = match given.or(setup.objective.and(objective.margin_of(DEFAULT_SCORE)))
+            {
+                _ if data.base_margin.is_some() => vec![0.0; outputs],
+                Some(margin) => vec![margin; outputs],
+                None => rounds.intercepts(),
+            };
+            let schema = Schema::infer(data.table, data.weights())?;
+            Forest::new(schema, String::new(), Transform::Identity, intercepts)
+        }
+    };
+    let schema = &model.schema;
+    if let Some(feature) = schema.kinds.iter().position(|kind| kind.categories().is_some()) {
+        let column = schema.label(feature);
+        ensure!(
+            params.enable_categorical,
+            Data,
+            "{column} is categorical, but enable_categorical is false"
+        );
+    }
+    (model.objective, model.transform) = (objective.to_string(), objective.transform(outputs));
+    (model.objective_params, model.parallel_trees) =
+        (params.objective_params(), params.num_parallel_tree);
+    model.needs_base_margin |= data.base_margin.is_some();
+    model.best_round = None;
+    Ok(model)
+}
+
+/// Whether the objective reads the model's margins as the model does.
+pub(super) fn check_link(params: &Params, model: &Forest) -> Result<()> {
+    let link = |transform, name: &str| match transform {
+        _ if name.parse().is_ok_and(Objective::is_logistic) => Transform::Sigmoid(1.0),
+        Transform::Argmax => Transform::Softmax,
+        other => other,
+    };
+    let objective = params.objective;
+    ensure!(
+        link(objective.transform(model.outputs()), &objective.to_string())
+            == link(model.transform, &model.objective),
+        Parameter,
+        "the model was fitted with {}, whose margins mean something else under {objective}",
+        model.objective
+    );
+    Ok(())
+}
+
+fn check_earlier(
+    params: &Params,
+    model: &Forest,
+    outputs: usize,
+    intercept: Option<f64>,
+) -> Result<()> {
+    check_link(params, model)?;
+    let (own, given) =
+        ([model.outputs(), model.parallel_trees], [outputs, params.num_parallel_tree]);
+    ensure!(
+        own == given,
+        Parameter,
+        "the model has {} output(s) with {} tree(s) each per round, but this fit would have {} with {}",
+        own[0],
+        own[1],
+        given[0],
+        given[1]
+    );
+    // An imported intercept has passed through a float32.
+    let differs = |given: f64| {
+        model.intercepts.iter().any(|own| (own - given).abs() > 1e-5 * given.abs().max(1.0))
+    };
+    match intercept.filter(|&given| differs(given)) {
+        Some(_) => {
+            Err(Error::Parameter("base_score differs from that of the model; omit it".to_owned()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The rows' margins without the intercepts, row after row.
+pub(super) fn sums(model: &Forest, data: &Dataset, runtime: &Runtime) -> Result<Vec<f64>> {
+    model.check_base_margin(data.base_margin, data.rows())?;
+    add_trees(model, data, data.base_margin.unwrap_or(BaseMargin::Constant(0.0)), runtime)
+}
+
+/// `start` plus the model's leaves, row after row.
+pub(super) fn add_trees(
+    model: &Forest,
+    data: &Dataset,
+    start: BaseMargin,
+    runtime: &Runtime,
+) -> Result<Vec<f64>> {
+    let features = Features::new(data.table, &model.schema)?;
+    if model.trees.is_empty() {
+        let (outputs, mut sums) = (model.outputs(), zeros(data.rows(), model.outputs())?);
+        match start {
+            BaseMargin::PerRow(all) => sums.copy_from_slice(&all[..data.rows() * outputs]),
+            BaseMargin::Constant(value) => sums.fill(value),
+        }
+        return Ok(sums);
+    }
+    let options = PredictOptions {
+        base_margin: Some(start),
+        threads: rayon::current_num_threads(),
+        simd: runtime.simd,
+        interrupt: Some(runtime.interrupt.clone()),
+        rounds: None,
+    };
+    model.predict_features(&features, Output::Margin, &options)
+}
+
+/// Values with so many to a row, as one run for each.
+pub(super) fn by_output(values: &[f64], outputs: usize) -> Cow<'_, [f64]> {
+    if outputs == 1 {
+        return values.into();
+    }
+    (0..outputs).flat_map(|output| values[output..].iter().step_by(outputs).copied()).collect()
+}
+
+impl Forest {
+    /// The same model, with a schema that also knows the categories and values that are new in `data`.
+    fn widened(&self, data: &Dataset) -> Result<Forest> {
+        let (schema, mut model) =
+            (self.schema.widened(data.table, data.weights())?, self.slice([])?);
+        let recoding = |feature: usize| {
+            let (old, new) =
+                (self.schema.kinds[feature].categories()?, schema.kinds[feature].categories()?);
+            let is_old = |code: &u32| old.binary_search(&new[*code as usize]).is_ok();
+            (old.len() < new.len()).then(|| (0..new.len() as u32).partition::<Vec<_>, _>(is_old))
+        };
+        let recodings: foldhash::HashMap<_, _> = (0..schema.kinds.len())
+            .filter_map(|feature| Some((feature, recoding(feature)?)))
+            .collect();
+        for tree in &self.trees {
+            let mut tree = tree.clone();
+            if !recodings.is_empty() {
+                for split in
+                    Arc::make_mut(&mut tree).nodes.iter_mut().flat_map(|node| &mut node.split)
+                {
+                    let Some((moved, added)) = recodings.get(&split.feature) else { continue };
+                    // To these trees the new categories are unseen, and go where missing values do.
+                    let added = added.iter().copied().filter(|_| !split.missing_goes_left);
+                    let set = split
+                        .rule
+                        .categories()
+                        .iter()
+                        .map(|&code| moved[code as usize])
+                        .chain(added);
+                    split.rule = Rule::Categories(set.collect());
+                }
+            }
+            model.trees.push(tree);
+        }
+        model.schema = schema.into();
+        model.with_missing(data.table.missing().unwrap_or(f64::NAN))
+    }
+}

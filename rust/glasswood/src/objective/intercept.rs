@@ -1,0 +1,127 @@
+//! The constant margins that minimise each loss.
+
+use super::{Aft, Goal, Objective};
+use crate::math::{exp, ln, max, sort_key};
+use crate::simd::{SimdLevel, vectorized};
+use crate::sum::{on_grid, order_free_sum, weighted_mean};
+
+/// Keeps the intercept finite when a class has no rows, or no count is above zero.
+const MIN_FREQUENCY: f64 = 1e-9;
+
+impl Goal {
+    /// The intercept of an output with these labels. Survival times come as the logarithms of both bounds.
+    pub(crate) fn intercept(
+        &self,
+        output: usize,
+        (labels, log_upper): (&[f64], &[f64]),
+        weights: Option<&[f64]>,
+        simd: SimdLevel,
+    ) -> f64 {
+        use Objective::*;
+        let mean = || weighted_mean(labels, weights);
+        match self.objective {
+            SquaredError => mean(),
+            SquaredLogError => {
+                exp(weighted_mean(&Vec::from_iter(labels.iter().map(|y| ln(1.0 + y))), weights))
+                    - 1.0
+            }
+            AbsoluteError => weighted_quantile(labels, weights, 0.5),
+            PseudoHuber => huber_centre(labels, weights, self.huber_slope),
+            Quantile => {
+                weighted_quantile(labels, weights, self.quantiles[output % self.quantiles.len()])
+            }
+            Poisson | Gamma | Tweedie => {
+                ln(Some(mean()).filter(|mean| *mean > 1e-300).unwrap_or(MIN_FREQUENCY))
+            }
+            Logistic | LogisticRegression | LogitRaw => {
+                let share = mean().clamp(MIN_FREQUENCY, 1.0 - MIN_FREQUENCY);
+                ln(share / (1.0 - share))
+            }
+            Aft => self.aft.centre(labels, log_upper, weights, simd),
+            // The other losses leave it open, or set all classes' together.
+            Hinge | SoftProb | SoftMax | RankNdcg | RankMap | RankPairwise | Cox => 0.0,
+        }
+    }
+
+    pub(crate) fn class_intercepts(
+        labels: &[f64],
+        weights: Option<&[f64]>,
+        classes: usize,
+    ) -> Vec<f64> {
+        let mut by_class = vec![Vec::new(); classes];
+        for (row, &label) in labels.iter().enumerate() {
+            by_class[label as usize].push(weights.map_or(1.0, |weights| weights[row]));
+        }
+        let totals: Vec<f64> = by_class.iter().map(|all| order_free_sum(all)).collect();
+        let total = order_free_sum(&totals);
+        let logs: Vec<f64> =
+            totals.iter().map(|class| ln(max(class / total, MIN_FREQUENCY))).collect();
+        let centre = weighted_mean(&logs, None);
+        logs.iter().map(|log| log - centre).collect()
+    }
+}
+
+/// The least value with at least this share of the weight at or below it.
+pub(crate) fn weighted_quantile(values: &[f64], weights: Option<&[f64]>, share: f64) -> f64 {
+    let Some(weights) = weights.map(on_grid) else {
+        let rank = ((share * values.len() as f64).ceil() as usize).clamp(1, values.len()) - 1;
+        return *values.to_vec().select_nth_unstable_by(rank, f64::total_cmp).1;
+    };
+    let mut rows = Vec::from_iter(values.iter().zip(&weights).filter(|row| *row.1 > 0.0));
+    rows.sort_unstable_by_key(|row| sort_key(*row.0));
+    let (wanted, mut seen) = (share * weights.iter().sum::<f64>(), 0.0);
+    let is_reached = |row: &&(&f64, &f64)| {
+        seen += row.1;
+        seen >= wanted
+    };
+    rows.iter().find(is_reached).or(rows.last()).map_or(0.0, |row| *row.0)
+}
+
+/// From the median, by means that weight each label as its hessian does.
+fn huber_centre(labels: &[f64], weights: Option<&[f64]>, slope: f64) -> f64 {
+    let mut centre = weighted_quantile(labels, weights, 0.5);
+    for _ in 0..4 {
+        let derivatives = |label: &f64| {
+            let hessian = slope / (slope * slope + (centre - label) * (centre - label)).sqrt();
+            ((centre - label) * hessian, hessian)
+        };
+        let (gradients, hessians): (Vec<f64>, Vec<f64>) = labels.iter().map(derivatives).unzip();
+        centre -=
+            weighted_mean(&gradients, weights) / max(weighted_mean(&hessians, weights), 1e-300);
+    }
+    centre
+}
+
+impl Aft {
+    /// Newton's method from the typical bound, in steps of at most two scales.
+    pub(crate) fn centre(
+        self,
+        lower: &[f64],
+        upper: &[f64],
+        weights: Option<&[f64]>,
+        simd: SimdLevel,
+    ) -> f64 {
+        let mut centre = weighted_quantile(&Self::known_bounds(lower, upper), weights, 0.5);
+        let [mut gradients, mut hessians] = [(); 2].map(|()| vec![0.0; lower.len()]);
+        for _ in 0..12 {
+            vectorized!(simd, _ => self.for_each(
+                lower.len(),
+                |row| [lower[row] - centre, upper[row] - centre],
+                |row, [_, gradient, hessian]| (gradients[row], hessians[row]) = (gradient, hessian),
+            ));
+            let step = weighted_mean(&gradients, weights) / weighted_mean(&hessians, weights);
+            centre -= step.clamp(-2.0 * self.scale, 2.0 * self.scale);
+            if step.abs() < 1e-4 {
+                break;
+            }
+        }
+        centre
+    }
+
+    /// For each row, one of the logarithms of its bounds that is finite, or 0.
+    fn known_bounds(lower: &[f64], upper: &[f64]) -> Vec<f64> {
+        let known =
+            |(&lower, &upper): (&f64, &f64)| [lower, upper].into_iter().find(|log| log.abs() < 1e3);
+        lower.iter().zip(upper).map(|bounds| known(bounds).unwrap_or(0.0)).collect()
+    }
+}
