@@ -29,7 +29,7 @@ pub(super) fn search(
     if categories < limits.one_hot_below {
         one_against_the_rest(search, feature, entries, missing);
     } else {
-        sets_by_weight(search, feature, entries, missing, limits.set_size, order);
+        sets_by_weight(search, (feature, categories), entries, missing, limits.set_size, order);
     }
     if missing.has_rows() && search.improves(missing) {
         search.accept(feature, BinRule::Among(Vec::new()), false, search.total - missing);
@@ -84,9 +84,11 @@ fn one_against_the_rest(search: &mut Search, feature: usize, entries: &[Entry], 
 }
 
 /// Orders the categories by their own leaf weight and offers the runs at both ends (Fisher, 1958).
+/// As in XGBoost, the categories that the node lacks have weight zero, and count towards the length
+/// of a run that reaches past them.
 fn sets_by_weight(
     search: &mut Search,
-    feature: usize,
+    (feature, categories): (usize, usize),
     entries: &[Entry],
     missing: Pair,
     set_size: usize,
@@ -107,11 +109,15 @@ fn sets_by_weight(
 
     let mut found = None;
     // If any run may be the set and nothing is missing, the high end repeats the low end's splits.
-    let is_symmetric = count <= longest + 1 && !missing.has_rows();
+    let is_symmetric = categories <= set_size.saturating_add(1) && !missing.has_rows();
     for from_high_end in [false, true].into_iter().take(if is_symmetric { 1 } else { 2 }) {
         let mut right = Pair::default();
         for size in 1..=longest {
-            right += entry(if from_high_end { count - size } else { size - 1 }).sums;
+            let next = entry(if from_high_end { count - size } else { size - 1 }).sums;
+            if size + (categories - count) > set_size && (next.gradient > 0.0) == from_high_end {
+                break;
+            }
+            right += next;
             if search.improves(right) {
                 found = Some((if from_high_end { count - size..count } else { 0..size }, right));
             }
