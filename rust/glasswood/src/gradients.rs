@@ -41,17 +41,27 @@ impl Scale {
 #[inline(always)]
 pub(crate) fn largest(packed: &[Packed], weights: Option<&[f64]>) -> Pair {
     // Sizes order as their bits do, and a maximum of integers vectorises.
-    let sizes = bytemuck::cast_slice::<_, [u32; 2]>(packed)
-        .iter()
-        .map(|bits| bits.map(|bits| bits << 1 >> 1));
-    let larger = |a: [u32; 2], b: [u32; 2]| [a[0].max(b[0]), a[1].max(b[1])];
-    let [gradient, hessian] = match weights {
-        None => sizes.fold([0; 2], larger),
-        Some(all) => sizes
-            .zip(all)
-            .map(|(both, w)| both.map(|size| size * u32::from(*w > 0.0)))
-            .fold([0; 2], larger),
-    };
+    let mut lanes = [[0u32; 2]; 8];
+    let mut take = inlined!(|rows: &[Packed; 8], weights: &[f64; 8]| for at in 0..8 {
+        let counts = if weights[at] > 0.0 { u32::MAX >> 1 } else { 0 };
+        lanes[at] = [0, 1]
+            .map(inlined!(|side: usize| lanes[at][side].max(rows[at][side].to_bits() & counts)));
+    });
+    let (steps, rest) = packed.as_chunks();
+    if let Some(all) = weights {
+        for (rows, weights) in steps.iter().zip(all.as_chunks().0) {
+            take(rows, weights);
+        }
+    } else {
+        for rows in steps {
+            take(rows, &[1.0; 8]);
+        }
+    }
+    if !rest.is_empty() {
+        take(&padded(rest), &weights.map_or([1.0; 8], |all| padded(&all[8 * steps.len()..])));
+    }
+    let [gradient, hessian] =
+        [0, 1].map(|side| lanes.iter().fold(0, |most, lane| lane[side].max(most)));
     // A NaN has the largest bits of all.
     let widen = |bits: u32| f64::from(f32::from_bits(bits.min(f32::INFINITY.to_bits())));
     Pair { gradient: widen(gradient), hessian: widen(hessian) }

@@ -18,7 +18,7 @@ pub(crate) fn zeros<T: Zeroable>(rows: usize, per_row: usize) -> Result<Vec<T>> 
 
 /// Scattered rows of a large array otherwise miss the address cache as well as the data cache,
 /// which costs about a tenth of a large fit.
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub(crate) fn prefer_huge_pages<T>(values: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = values.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let length = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;

@@ -11,7 +11,8 @@ use super::matrix::BinnedMatrix;
 use super::sketch::choose_bins;
 use crate::data::Features;
 use crate::error::Result;
-use crate::parallel::Runtime;
+use crate::memory::zeros;
+use crate::parallel::{Interrupt, PerThread, Runtime};
 use crate::sum::on_grid;
 
 const GROUPS_PER_BIN: usize = 4;
@@ -22,6 +23,7 @@ pub(crate) struct Proposer {
     pub has_missing: Vec<bool>,
     ranks: BinnedMatrix,
     max_bin: usize,
+    interrupt: Interrupt,
 }
 
 impl Proposer {
@@ -33,7 +35,7 @@ impl Proposer {
     ) -> Result<Self> {
         let (values, has_missing) = choose_bins(features, weights, None, &runtime.interrupt)?;
         let ranks = BinnedMatrix::new(features, &values, |_| true, runtime)?;
-        Ok(Proposer { values, has_missing, ranks, max_bin })
+        Ok(Proposer { values, has_missing, ranks, max_bin, interrupt: runtime.interrupt.clone() })
     }
 
     fn most_bins(&self, feature: usize) -> usize {
@@ -49,29 +51,34 @@ impl Proposer {
     }
 
     /// Each feature's bins for rows of these weights.
-    pub fn propose(&self, weights: &[f64]) -> Vec<Bins> {
+    pub fn propose(&self, weights: &[f64]) -> Result<Vec<Bins>> {
         let weights = on_grid(weights);
         let total: f64 = weights.iter().sum();
-        let propose = |by_rank: &mut Vec<f64>, (feature, bins): (usize, &Bins)| {
-            let Bins::Values(values) = bins else { return bins.clone() };
+        let scratch = PerThread::<Vec<f64>>::new();
+        let propose = |(feature, bins): (usize, &Bins)| {
+            self.interrupt.check()?;
+            let Bins::Values(values) = bins else { return Ok(bins.clone()) };
             let cut_before = |rank: usize| cut_between(values[rank - 1], values[rank]);
             if values.len() <= self.most_bins(feature) {
-                return Bins::Cuts((1..values.len()).map(cut_before).collect());
+                return Ok(Bins::Cuts((1..values.len()).map(cut_before).collect()));
             }
-            by_rank.clear();
-            by_rank.resize(values.len() + 1, 0.0);
-            let cells = &mut by_rank[..];
+            let mut by_rank = scratch.get();
+            if by_rank.len() <= values.len() {
+                *by_rank = zeros(values.len() + 1, 2)?;
+            }
+            let cells = &mut by_rank[..=values.len()];
+            cells.fill(0.0);
             self.ranks.visit(feature, |at| cells[at.code as usize] += weights[at.row as usize]);
             if let Some(column) = self.ranks.sparse_column(feature) {
                 cells[column.implied as usize] = total - cells.iter().sum::<f64>();
             }
             let limit = (total - cells[values.len()]) / (GROUPS_PER_BIN * self.max_bin) as f64;
             let groups = merge(&cells[..values.len()], limit);
-            Bins::Cuts(cuts_by_weight(&groups, self.most_bins(feature), |at| {
+            Ok(Bins::Cuts(cuts_by_weight(&groups, self.most_bins(feature), |at| {
                 cut_before(groups[at].0)
-            }))
+            })))
         };
-        self.values.par_iter().enumerate().map_init(Vec::new, propose).collect()
+        self.values.par_iter().enumerate().map(propose).collect()
     }
 }
 
@@ -106,7 +113,7 @@ mod tests {
             let schema = Schema::infer(&table, None)?;
             let proposer =
                 Proposer::new(&Features::new(&table, &schema)?, None, max_bin, &runtime)?;
-            let bins = proposer.propose(&weights).remove(0);
+            let bins = proposer.propose(&weights)?.remove(0);
             assert_eq!(bins.count(), max_bin);
             let (total, mut shares) = (weights.iter().sum::<f64>(), vec![0.0; max_bin]);
             for (value, weight) in values.iter().zip(&weights) {

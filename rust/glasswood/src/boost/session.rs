@@ -112,7 +112,7 @@ impl<'a> Session<'a> {
         let round = self.rounds.begin(&self.params, &self.model, &self.sums)?;
         if let Some(proposer) = self.proposer.take() {
             self.grower = None;
-            let bins = proposer.propose(&round.hessians(&self.sums)?);
+            let bins = proposer.propose(&round.hessians(&self.sums)?)?;
             self.grower = Some(self.grower_for(bins, &proposer.has_missing)?);
             let is_constant =
                 self.params.objective == Objective::SquaredError && setup.objective.is_none();

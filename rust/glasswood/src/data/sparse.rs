@@ -8,6 +8,9 @@ use bytemuck::Pod;
 
 use super::column::Number;
 use crate::error::{Error, Result, ensure};
+use crate::memory::prefer_huge_pages;
+
+const MIN_ENTRIES_PER_THREAD: usize = 1 << 19;
 
 /// A whole number that places the entries of a sparse matrix.
 pub trait Index: Pod + TryInto<usize> {}
@@ -53,7 +56,6 @@ impl Lines<'_> {
         }
     }
 
-    /// Entries keep their order, so the result ascends whether or not these lines do.
     fn transposed(&self, length: usize) -> Lines<'static> {
         let mut starts = vec![0; length + 1];
         self.places.iter().for_each(|&place| starts[place as usize + 1] += 1);
@@ -70,15 +72,50 @@ impl Lines<'_> {
         Lines { starts, places: places.into(), values }
     }
 
-    fn deal<T: Pod>(&self, values: &[T], starts: &[usize], places: &mut [u32]) -> Vec<T> {
-        let (mut next, mut dealt) = (starts.to_vec(), vec![T::zeroed(); places.len()]);
-        for line in 0..self.starts.len() - 1 {
-            for (&place, &value) in self.places(line).iter().zip(&values[self.span(line)]) {
-                let entry = &mut next[place as usize];
-                (places[*entry], dealt[*entry]) = (line as u32, value);
-                *entry += 1;
+    /// Copies each entry to its new line. Each thread fills a range of those.
+    fn deal<T: Pod + Send + Sync>(
+        &self,
+        values: &[T],
+        starts: &[usize],
+        places: &mut [u32],
+    ) -> Vec<T> {
+        let mut dealt = vec![T::zeroed(); places.len()];
+        prefer_huge_pages(&mut dealt);
+        prefer_huge_pages(places);
+        let fill = |wanted: Range<usize>, places: &mut [u32], dealt: &mut [T]| {
+            let mut next = Vec::from_iter(
+                starts[wanted.clone()].iter().map(|start| start - starts[wanted.start]),
+            );
+            for line in 0..self.starts.len() - 1 {
+                let entries = self.places(line).iter().zip(&values[self.span(line)]);
+                for (&place, &value) in entries
+                    .skip(self.places(line).partition_point(|&at| (at as usize) < wanted.start))
+                {
+                    let Some(entry) = next.get_mut(place as usize - wanted.start) else { break };
+                    (places[*entry], dealt[*entry]) = (line as u32, value);
+                    *entry += 1;
+                }
             }
-        }
+        };
+        // The pool's other threads are waiting for the result, so they cannot be given the work.
+        let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
+        let (parts, total) =
+            (threads.min(places.len() / MIN_ENTRIES_PER_THREAD).max(1), places.len());
+        let (mut first, mut places, mut rest) = (0, places, &mut dealt[..]);
+        std::thread::scope(|scope| {
+            for part in 1..parts {
+                let end = starts.partition_point(|&start| start < total / parts * part);
+                let count = starts[end] - starts[first];
+                let (own_places, own);
+                ((own_places, places), (own, rest)) = (
+                    std::mem::take(&mut places).split_at_mut(count),
+                    std::mem::take(&mut rest).split_at_mut(count),
+                );
+                scope.spawn(move || fill(first..end, own_places, own));
+                first = end;
+            }
+            fill(first..starts.len() - 1, places, rest);
+        });
         dealt
     }
 

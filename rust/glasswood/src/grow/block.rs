@@ -2,23 +2,71 @@
 
 use fearless_simd::Simd;
 
+use super::listed::{self, Codes, Listing};
 use super::search::Search;
 use super::{Growth, categorical, ordered};
 use crate::binning::{Bins, Stored};
-use crate::histogram::{Block, BlockSums, Entry, Running};
+use crate::gradients::Gradients;
+use crate::histogram::{Block, BlockSums, Entry};
 use crate::sampling::ColumnSample;
-use crate::simd::inlined;
+use crate::simd::{inlined, prefetch};
 use crate::sum::Pair;
 
-/// Up to this many entries of a sparse feature, trying every subset is the quickest way to dismiss it.
-const FEW_ENTRIES: usize = 3;
+/// Fewer rows' gradients stay in the cache without help.
+const MIN_ROWS_TO_PREFETCH: usize = 1 << 17;
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    running: Running,
-    pairs: Vec<Pair>,
+    listed: listed::Scratch,
     entries: Vec<Entry>,
     order: Vec<u64>,
+}
+
+impl Listing for &[Entry] {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        <[Entry]>::len(self)
+    }
+
+    #[inline(always)]
+    fn bin(&self, item: usize) -> u32 {
+        self[item].bin
+    }
+
+    fn below(&self, bin: u32) -> usize {
+        self.partition_point(|entry| entry.bin < bin)
+    }
+
+    #[inline(always)]
+    fn read<S: Simd>(&self, _: S, first: usize, out: &mut [Pair]) {
+        out.iter_mut().zip(&self[first..]).for_each(|(out, entry)| *out = entry.sums);
+    }
+}
+
+impl Listing for (&[Stored], &Gradients<'_>) {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn bin(&self, item: usize) -> u32 {
+        self.0[item].code
+    }
+
+    fn below(&self, bin: u32) -> usize {
+        self.0.partition_point(|item| item.code < bin)
+    }
+
+    #[inline(always)]
+    fn read<S: Simd>(&self, simd: S, first: usize, out: &mut [Pair]) {
+        if self.1.packed.len() > MIN_ROWS_TO_PREFETCH {
+            for item in self.0.iter().skip(first + 2 * out.len()).take(out.len()) {
+                prefetch(self.1.packed, item.row as usize);
+            }
+        }
+        self.1.gather(simd, 0, &self.0[first..first + out.len()], out);
+    }
 }
 
 impl Growth<'_, '_> {
@@ -31,11 +79,13 @@ impl Growth<'_, '_> {
         columns: &ColumnSample,
     ) {
         let histograms = &self.grower.histograms;
-        let Scratch { running, pairs, entries, order } = &mut *self.grower.scratch.get();
-        let (limits, total) = (self.settings.categories, search.total);
-        let sign = inlined!(|feature| self.constraints.sign(feature));
-        let implied =
-            inlined!(|feature| Some((histograms.matrix.sparse_column(feature)?.implied, total)));
+        let Scratch { listed, entries, order } = &mut *self.grower.scratch.get();
+        let limits = self.settings.categories;
+        let signed = inlined!(|feature| (feature, self.constraints.sign(feature)));
+        let codes = inlined!(|feature: usize| Codes {
+            missing: histograms.bins[feature].count() as u32,
+            implied: histograms.matrix.sparse_column(feature).map(|column| column.implied),
+        });
         match sums {
             BlockSums::Narrow(all) => {
                 for &feature in block.features.iter().filter(|&&at| columns.contains(at)) {
@@ -44,65 +94,50 @@ impl Growth<'_, '_> {
                         let entries = categorical::occupied(totals, entries);
                         categorical::search(search, (feature, count), entries, limits, order);
                     } else {
-                        ordered::search(simd, search, (feature, sign(feature)), totals, None);
+                        ordered::search(simd, search, signed(feature), totals);
                     }
                 }
             }
             BlockSums::Wide(list) => {
-                let is_sparse = histograms.matrix.sparse_column(block.features[0]).is_some();
+                let is_sparse = codes(block.features[0]).implied.is_some();
                 for (feature, items) in list.features() {
                     let items = &list.items[items];
                     if (is_sparse && is_hopeless(search, items)) || !columns.contains(feature) {
                         continue;
                     }
-                    let (bins, implied) = (&histograms.bins[feature], implied(feature));
-                    if let Bins::Categories(count) = *bins {
+                    if let Bins::Categories(count) = histograms.bins[feature] {
+                        let implied = codes(feature).implied.map(|bin| (bin, search.total));
                         let entries = categorical::present(items, count, implied, entries);
                         categorical::search(search, (feature, count), entries, limits, order);
                     } else {
-                        let items = (items, inlined!(|_, entry| entry));
-                        let (totals, bins) = running.fill(items, bins.count() as u32, implied);
-                        ordered::search(simd, search, (feature, sign(feature)), totals, Some(bins));
+                        listed::search(
+                            simd,
+                            search,
+                            signed(feature),
+                            (&items, codes(feature)),
+                            listed,
+                        );
                     }
                 }
             }
             BlockSums::Sorted(list) => {
-                pairs.resize(pairs.len().max(list.items.len()), Pair::default());
-                let pairs = self.gradients.gather(simd, 0, &list.items, pairs);
                 for (feature, items) in list.features().filter(|(at, _)| columns.contains(*at)) {
-                    let (items, pairs) = (&list.items[items.clone()], &pairs[items]);
-                    let entry = inlined!(|at: usize, item: Stored| Entry {
-                        bin: item.code,
-                        sums: pairs[at]
-                    });
-                    let missing = histograms.bins[feature].count() as u32;
-                    let (totals, bins) = running.fill((items, entry), missing, implied(feature));
-                    ordered::search(simd, search, (feature, sign(feature)), totals, Some(bins));
+                    let items = (&list.items[items], &self.gradients);
+                    listed::search(simd, search, signed(feature), (&items, codes(feature)), listed);
                 }
             }
         }
     }
 }
 
-/// One side of any split of a sparse feature holds nothing but some of its entries.
+/// One side of any split of a sparse feature holds nothing but some of its entries. If those are
+/// very few, trying every subset is the quickest way to dismiss it.
 #[inline(always)]
 fn is_hopeless(search: &Search, entries: &[Entry]) -> bool {
     let fails = inlined!(|sums: Pair| search.promise(sums.gradient, sums.hessian) <= 0.0);
     match *entries {
         [only] => fails(only.sums),
-        _ if entries.len() > FEW_ENTRIES => false,
-        _ => {
-            let at = inlined!(|at: usize| entries
-                .get(at)
-                .map_or_else(Pair::default, |entry| entry.sums));
-            let (a, b, c) = (at(0), at(1), at(2));
-            fails(a)
-                & fails(b)
-                & fails(a + b)
-                & fails(a + c)
-                & fails(b + c)
-                & fails(a + b + c)
-                & (entries.len() < 3 || fails(c))
-        }
+        [a, b] => fails(a.sums) & fails(b.sums) & fails(a.sums + b.sums),
+        _ => false,
     }
 }

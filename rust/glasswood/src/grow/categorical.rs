@@ -48,7 +48,7 @@ pub(super) fn present<'a>(
     let sums = listed.iter().fold(total, |rest, entry| rest - entry.sums);
     present.clone_into(room);
     if (bin as usize) < categories && sums.has_rows() {
-        room.insert(present.partition_point(|entry| entry.bin < bin), Entry { bin, sums });
+        room.insert(present.partition_point(|entry| entry.bin < bin), Entry::new(bin, sums));
     }
     room
 }
@@ -58,7 +58,7 @@ pub(super) fn occupied<'a>(totals: &[Totals], entries: &'a mut Vec<Entry>) -> &'
     let (mut before, mut count) = (Pair::default(), 0);
     for bin in 0..totals.len() * LANES {
         let total = Totals::at(totals, bin);
-        entries[count] = Entry { bin: bin as u32, sums: total - before };
+        entries[count] = Entry::new(bin as u32, total - before);
         count += usize::from((total - before).has_rows());
         before = total;
     }

@@ -4,6 +4,7 @@ mod block;
 mod categorical;
 mod constraints;
 mod grown;
+mod listed;
 mod order;
 mod ordered;
 mod penalty;

@@ -1,4 +1,4 @@
-//! Splits of an ordered feature at a threshold.
+//! Splits of an ordered feature at a threshold, from a running total for every bin.
 
 use fearless_simd::{f64x8, prelude::*};
 
@@ -7,18 +7,14 @@ use crate::histogram::{LANES, Totals};
 use crate::sum::Pair;
 
 /// Offers every threshold, first with missing values on the right, then on the left.
-/// `sign` is the feature's constraint, or 0. Without `bins`, there is a total for every bin.
+/// `sign` is the feature's constraint, or 0.
 #[inline(always)]
 pub(super) fn search<S: Simd>(
     simd: S,
     search: &mut Search,
     (feature, sign): (usize, f64),
     totals: &[Totals],
-    bins: Option<&[u32]>,
 ) {
-    if totals.is_empty() {
-        return;
-    }
     let positions = totals.len() * LANES;
     let missing = search.total - Totals::at(totals, positions - 1);
     let mut found = None;
@@ -34,10 +30,9 @@ pub(super) fn search<S: Simd>(
     let Some((last_left, missing_goes_left, left)) = found else { return };
 
     let hessian_at = |at| Totals::at(totals, at).hessian;
-    let bin_at = |at: usize| bins.map_or(at, |bins| bins[at] as usize);
     match (last_left..positions).find(|&at| hessian_at(at) > hessian_at(last_left)) {
         Some(first_right) => {
-            let rule = BinRule::Between(bin_at(last_left), bin_at(first_right));
+            let rule = BinRule::Between(last_left, first_right);
             search.accept(feature, rule, missing_goes_left, left);
         }
         None => search.accept(feature, BinRule::Present, true, missing),

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use fearless_simd::{f64x4, prelude::*};
+
 use super::penalty::Penalty;
 use crate::math::max;
 use crate::sum::Pair;
@@ -46,6 +48,7 @@ impl Candidate {
 /// Most candidates are dismissed without a division. With `l` and `r` the children's damped
 /// hessians and `d = l + r`, their scores add to `G²/d + d·u²/(l·r)`, where `u = G_left − l·G/d`.
 /// `alpha` and a range of weights only lower a score, so it bounds theirs too.
+#[derive(Clone)]
 pub(super) struct Search<'a> {
     pub penalty: &'a Penalty,
     pub total: Pair,
@@ -89,14 +92,40 @@ impl<'a> Search<'a> {
         u * u + damped * self.bar * (damped - self.damped_total)
     }
 
+    /// Whether a child might beat the best that has `before` and some of the rows that add up to
+    /// `sums`, with `rise` from their positive gradients. The promise is convex unless the bar is
+    /// negative, so it is highest at a corner.
+    #[inline(always)]
+    pub fn may_improve_within<S: Simd>(
+        &self,
+        simd: S,
+        before: Pair,
+        sums: Pair,
+        rise: f64,
+    ) -> bool {
+        let fall = sums.gradient - rise;
+        let gradients = f64x4::load_array(simd, [rise, fall, rise, fall]) + before.gradient;
+        let hessians =
+            f64x4::load_array(simd, [0.0, 0.0, sums.hessian, sums.hessian]) + before.hessian;
+        self.bar < 0.0 || self.promise(gradients, hessians).simd_gt(0.0).any_true()
+    }
+
     /// Raises the score to beat if a child with these sums beats it, and says whether it did.
     #[inline(always)]
     pub fn improves(&mut self, child: Pair) -> bool {
-        if self.promise(child.gradient, child.hessian) <= 0.0 {
+        self.improves_in_order(child, 0.0)
+    }
+
+    /// The same for a left child, whose weight must lie on the side of its sibling's that `sign` says.
+    #[inline(always)]
+    pub fn improves_in_order(&mut self, left: Pair, sign: f64) -> bool {
+        if self.promise(left.gradient, left.hessian) <= 0.0 {
             return false;
         }
-        let score = self.penalty.split_score(child, self.total - child);
-        let is_better = score > self.to_beat;
+        let (penalty, right) = (self.penalty, self.total - left);
+        let score = penalty.split_score(left, right);
+        let is_better =
+            score > self.to_beat && (sign == 0.0 || penalty.is_in_order(left, right, sign));
         if is_better {
             self.raise_to(score);
         }

@@ -2,16 +2,22 @@
 
 use std::ops::Range;
 
-use bytemuck::Zeroable;
-
-use super::narrow::{LANES, Totals};
 use crate::sum::Pair;
 
 /// The sums over one occupied bin.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Entry {
     pub bin: u32,
+    /// Where its block sums it.
+    pub(super) cell: u32,
     pub sums: Pair,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(bin: u32, sums: Pair) -> Self {
+        Entry { bin, cell: 0, sums }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -32,99 +38,82 @@ impl<T: Copy + Default> List<T> {
 
     /// Divides the items between a new list and this one, keeping their order.
     ///
-    /// `divide` gives an item's share in each and whether it has one. `keep` may drop a feature's
-    /// items from either. `room` is working memory.
+    /// `divide` leaves an item's share in this list and returns its share in the new one, and
+    /// whether each of the two lists gets one. `room` is working memory.
     #[inline(always)]
     pub(super) fn split_off(
         &mut self,
         room: &mut Vec<T>,
-        mut divide: impl FnMut(usize, T) -> [(T, bool); 2],
-        keep: impl Fn(&[T]) -> bool,
+        mut divide: impl FnMut(&mut T) -> (T, [bool; 2]),
     ) -> List<T> {
+        const STEP: usize = u64::BITS as usize;
         room.resize(room.len().max(self.items.len()), T::default());
-        let (items, room) = (&mut self.items[..], &mut room[..]);
-        let (mut ends, mut start, mut taken, mut left) = (Vec::new(), 0, 0, 0);
-        self.ends.retain_mut(|(feature, end)| {
-            let (first_taken, first_left) = (taken, left);
-            // Writing always and advancing by the condition avoids an unpredictable branch.
-            for at in std::mem::replace(&mut start, *end)..*end {
-                let [(part, has_part), (rest, has_rest)] = divide(*feature, items[at]);
-                (room[taken], items[left]) = (part, rest);
-                (taken, left) = (taken + usize::from(has_part), left + usize::from(has_rest));
+        let (items, room, mut parts) = (&mut self.items[..], &mut room[..], [T::default(); STEP]);
+        let (mut new_ends, mut ends, mut counts) =
+            (Vec::new(), self.ends.iter_mut().peekable(), [0; 2]);
+        for first in (0..items.len()).step_by(STEP) {
+            // Judging a step first keeps the stores' addresses from waiting on each item's loads.
+            let (mut masks, last) = ([0u64; 2], items.len().min(first + STEP));
+            for (at, (item, part)) in items[first..last].iter_mut().zip(&mut parts).enumerate() {
+                let has;
+                (*part, has) = divide(item);
+                masks = [masks[0] | u64::from(has[0]) << at, masks[1] | u64::from(has[1]) << at];
             }
-            if taken > first_taken && keep(&room[first_taken..taken]) {
-                ends.push((*feature, taken));
+            while let Some((feature, end)) = ends.next_if(|(_, end)| *end <= last) {
+                let before = |side: usize| {
+                    counts[side] + (masks[side] << (first + STEP - *end)).count_ones() as usize
+                };
+                if before(1) > new_ends.last().map_or(0, |&(_, end)| end) {
+                    new_ends.push((*feature, before(1)));
+                }
+                *end = before(0);
+            }
+            if masks[0] == u64::MAX {
+                items.copy_within(first..last, counts[0]);
             } else {
-                taken = first_taken;
+                set_bits(masks[0])
+                    .zip(counts[0]..)
+                    .for_each(|(at, to)| items[to] = items[first + at]);
             }
-            if !keep(&items[first_left..left]) {
-                left = first_left;
-            }
-            *end = left;
-            left > first_left
-        });
-        self.items.truncate(left);
+            set_bits(masks[1])
+                .zip(&mut room[counts[1]..])
+                .for_each(|(at, to)| *to = parts[at % STEP]);
+            counts = [0, 1].map(|side| counts[side] + masks[side].count_ones() as usize);
+        }
+        self.items.truncate(counts[0]);
+        let mut start = 0;
+        self.ends.retain(|&(_, end)| std::mem::replace(&mut start, end) < end);
         // The memory of all waiting nodes must stay in proportion to their rows.
-        if self.items.capacity() > 4 * left {
+        if self.items.capacity() > 4 * self.items.len() {
             self.items.shrink_to_fit();
             self.ends.shrink_to_fit();
         }
-        List { ends, items: room[..taken].to_vec() }
+        List { ends: new_ends, items: room[..counts[1]].to_vec() }
     }
-}
 
-/// Room for one feature's running totals, one for each occupied bin.
-#[derive(Default)]
-pub(crate) struct Running {
-    totals: Vec<Totals>,
-    bins: Vec<u32>,
-}
-
-impl Running {
-    /// The totals, padded with the last, and their bins. `entry` gives the items, which ascend but
-    /// may repeat a bin; those of bin `missing` are left out. With `implied` comes the node's total,
-    /// whose excess over the items belongs to that bin.
+    /// Drops the features whose items `keep` rejects.
     #[inline(always)]
-    pub fn fill<T: Copy>(
-        &mut self,
-        (items, entry): (&[T], impl Fn(usize, T) -> Entry),
-        missing: u32,
-        implied: Option<(u32, Pair)>,
-    ) -> (&[Totals], &[u32]) {
-        let groups = items.len() / LANES + 1;
-        if self.totals.len() < groups {
-            self.totals.resize(groups, Totals::zeroed());
-            self.bins.resize(groups * LANES, 0);
-        }
-        let (totals, bins) = (&mut self.totals[..groups], &mut self.bins[..groups * LANES]);
-        let (mut total, mut at, mut last_bin) = (Pair::default(), usize::MAX, u32::MAX);
-        let mut push = |Entry { bin, sums }: Entry| {
-            (at, last_bin) = (at.wrapping_add(usize::from(bin != last_bin)), bin);
-            total += sums;
-            let group = &mut totals[at / LANES];
-            (group.gradient[at % LANES], group.hessian[at % LANES]) =
-                (total.gradient, total.hessian);
-            bins[at] = bin;
-        };
-        let entries = || items.iter().enumerate().map(|(at, &item)| entry(at, item));
-        let below = |bin: u32| items.partition_point(|&item| entry(0, item).bin < bin);
-        let (mut start, end) = (0, below(missing));
-        if let Some((bin, whole)) = implied.filter(|implied| implied.0 != missing) {
-            let sums = whole - entries().fold(Pair::default(), |sum, entry| sum + entry.sums);
-            start = below(bin);
-            (0..start).for_each(|at| push(entry(at, items[at])));
-            if sums.has_rows() {
-                push(Entry { bin, sums });
+    pub(super) fn retain(&mut self, keep: impl Fn(&[T]) -> bool) {
+        let (items, mut start, mut count) = (&mut self.items[..], 0, 0);
+        self.ends.retain_mut(|(_, end)| {
+            let own = std::mem::replace(&mut start, *end)..*end;
+            let is_kept = keep(&items[own.clone()]);
+            if is_kept && count < own.start {
+                (count..).zip(own.clone()).for_each(|(to, at)| items[to] = items[at]);
             }
-        }
-        for (at, &item) in (start..).zip(&items[start..end]) {
-            push(entry(at, item));
-        }
-        let count = at.wrapping_add(1);
-        for lane in (count % LANES..LANES).filter(|_| count % LANES > 0) {
-            let group = &mut totals[count / LANES];
-            (group.gradient[lane], group.hessian[lane]) = (total.gradient, total.hessian);
-        }
-        (&totals[..count.div_ceil(LANES)], &bins[..count])
+            count += if is_kept { own.len() } else { 0 };
+            *end = count;
+            is_kept
+        });
+        self.items.truncate(count);
     }
+}
+
+#[inline(always)]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    (0..bits.count_ones()).map(move |_| {
+        let at = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        at
+    })
 }

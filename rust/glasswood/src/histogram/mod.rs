@@ -14,7 +14,7 @@ mod wide;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use list::{Entry, Running};
+pub(crate) use list::Entry;
 pub(crate) use narrow::{LANES, Totals};
 pub(crate) use sorted::Marks;
 
@@ -123,8 +123,8 @@ impl Histograms {
                 (_, Some(_)) => sparse.push(feature),
             }
         }
-        blocks.extend(wide::layout(&wide, &bins, &mut places));
-        blocks.extend(wide::sparse_layout(&sparse, &matrix, &bins, &mut places));
+        blocks.extend(wide::layout(&wide, &matrix, &mut places));
+        blocks.extend(wide::sparse_layout(&sparse, &matrix, &mut places));
         blocks.extend(sorted::layout(&sorted, &matrix, &bins, &runtime.interrupt)?);
         Ok(Histograms {
             matrix,

@@ -11,8 +11,9 @@ use crate::binning::{BinnedMatrix, Bins, Stored};
 use crate::error::Result;
 use crate::parallel::{Interrupt, lock};
 use crate::rows::{Run, count_rows};
+use crate::simd::{inlined, vectorized};
 
-/// A block ends once it lists this many rows, so that their gradients fit the second-level cache.
+/// A block ends once it lists this many rows, which is enough work for a task.
 const BLOCK_ITEMS: usize = 1 << 14;
 
 pub(super) fn layout(
@@ -60,11 +61,9 @@ pub(crate) struct Marks<'a> {
     spare: Option<&'a Mutex<Vec<Vec<u32>>>>,
 }
 
-impl Marks<'_> {
-    #[inline(always)]
-    fn has(&self, row: u32) -> bool {
-        self.bits[row as usize / 32] >> (row % 32) & 1 == 1
-    }
+#[inline(always)]
+fn is_set(bits: &[u32], row: u32) -> bool {
+    bits[row as usize / 32] >> (row % 32) & 1 == 1
 }
 
 impl Drop for Marks<'_> {
@@ -116,7 +115,7 @@ impl Histograms {
             let first = count;
             for &item in &all.items[items] {
                 room[count] = item;
-                count += usize::from(has_all_rows || rows.marks.has(item.row));
+                count += usize::from(has_all_rows || is_set(&rows.marks.bits, item.row));
             }
             ends.extend((count > first).then_some((feature, count)));
         }
@@ -128,10 +127,12 @@ impl Histograms {
         parent: &mut Arc<List<Stored>>,
         marks: &Marks,
     ) -> List<Stored> {
-        let divide = |_, item: Stored| {
-            let is_marked = marks.has(item.row);
-            [(item, is_marked), (item, !is_marked)]
-        };
-        Arc::make_mut(parent).split_off(&mut self.sorted_scratch.get(), divide, |_| true)
+        let bits = &marks.bits[..];
+        let divide = inlined!(move |item: &mut Stored| {
+            let is_marked = is_set(bits, item.row);
+            (*item, [!is_marked, is_marked])
+        });
+        let (parent, room) = (Arc::make_mut(parent), &mut *self.sorted_scratch.get());
+        vectorized!(self.runtime.simd, _ => parent.split_off(room, divide))
     }
 }

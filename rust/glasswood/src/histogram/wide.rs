@@ -7,9 +7,10 @@ use rayon::prelude::*;
 
 use super::list::{Entry, List};
 use super::{Block, Histograms, NodeRows, Source};
-use crate::binning::{BinnedMatrix, Bins, Codes, Window};
+use crate::binning::{BinnedMatrix, Codes, Window};
+use crate::memory::prefer_huge_pages;
 use crate::rows::{Run, count_rows};
-use crate::simd::vectorized;
+use crate::simd::{inlined, vectorized};
 use crate::sum::Pair;
 
 /// Features that share a block also share the trips to memory for the rows' gradients.
@@ -45,10 +46,12 @@ impl SparseRows {
             .for_each(|&at| matrix.visit(at, |entry| starts[entry.row as usize + 2] += 1));
         (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
         let mut cells = vec![0; starts[matrix.rows + 1]];
+        prefer_huge_pages(&mut cells);
         for &feature in features {
+            let (first, implied) = (places[feature].start as u32, implied(matrix, feature));
             matrix.visit(feature, |entry| {
                 let next = &mut starts[entry.row as usize + 1];
-                cells[*next] = places[feature].start as u32 + entry.code;
+                cells[*next] = first + entry.code - u32::from(entry.code > implied);
                 *next += 1;
             });
         }
@@ -61,18 +64,33 @@ impl SparseRows {
     }
 }
 
-/// Gives each feature a cell for each bin and one for missing values.
-fn place(features: &[usize], bins: &[Bins], places: &mut [Range<usize>]) {
+/// The code that a feature's rows are never summed under, and which needs no cell.
+fn implied(matrix: &BinnedMatrix, feature: usize) -> u32 {
+    matrix.sparse_column(feature).map_or(u32::MAX, |column| column.implied)
+}
+
+/// How many cells a feature needs.
+fn cell_count(matrix: &BinnedMatrix, feature: usize) -> usize {
+    let Some(column) = matrix.sparse_column(feature) else { return matrix.storage[feature].1 };
+    let highest = column.entries.iter().fold(0, |highest, entry| entry.code.max(highest));
+    (highest + u32::from(highest < column.implied)) as usize
+}
+
+fn place(features: &[usize], matrix: &BinnedMatrix, places: &mut [Range<usize>]) {
     let mut end = 0;
     for &feature in features {
-        places[feature] = end..end + bins[feature].count() + 1;
+        places[feature] = end..end + cell_count(matrix, feature);
         end = places[feature].end;
     }
 }
 
-pub(super) fn layout(features: &[usize], bins: &[Bins], places: &mut [Range<usize>]) -> Vec<Block> {
+pub(super) fn layout(
+    features: &[usize],
+    matrix: &BinnedMatrix,
+    places: &mut [Range<usize>],
+) -> Vec<Block> {
     let size = features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES);
-    features.chunks(size).for_each(|features| place(features, bins, places));
+    features.chunks(size).for_each(|features| place(features, matrix, places));
     let block = |features: &[usize]| Block { features: features.to_vec(), source: Source::Columns };
     features.chunks(size).map(block).collect()
 }
@@ -80,12 +98,11 @@ pub(super) fn layout(features: &[usize], bins: &[Bins], places: &mut [Range<usiz
 pub(super) fn sparse_layout(
     features: &[usize],
     matrix: &BinnedMatrix,
-    bins: &[Bins],
     places: &mut [Range<usize>],
 ) -> Vec<Block> {
     let entries = |feature| matrix.sparse_column(feature).map_or(0, |column| column.entries.len());
     let total: usize = features.iter().map(|&feature| entries(feature)).sum();
-    let cells: usize = features.iter().map(|&feature| bins[feature].count() + 1).sum();
+    let cells: usize = features.iter().map(|&feature| matrix.storage[feature].1 - 1).sum();
     let (per_row, threads) = (total / matrix.rows, rayon::current_num_threads());
     let for_cache = (cells / BLOCK_CELLS).min(per_row / GOOD_ENTRIES_PER_ROW);
     let count = for_cache.next_multiple_of(threads).max(threads.min(per_row / MIN_ENTRIES_PER_ROW));
@@ -95,7 +112,7 @@ pub(super) fn sparse_layout(
         seen += entries(feature);
     }
     groups.retain(|group| !group.is_empty());
-    groups.iter().for_each(|features| place(features, bins, places));
+    groups.iter().for_each(|features| place(features, matrix, places));
     let block = |features: Vec<usize>| {
         let rows = SparseRows::new(&features, matrix, places);
         Block { features, source: Source::Rows(rows.into()) }
@@ -111,9 +128,9 @@ impl Histograms {
         parent: Option<&mut List<Entry>>,
     ) -> List<Entry> {
         let Scratch { cells, pairs, entries } = &mut *self.wide_scratch.get();
-        let (count, least) = match &block.source {
-            Source::Rows(sparse) => (sparse.cell_count, rows.min_child_weight),
-            _ => (block.features.last().map_or(0, |&at| self.places[at].end), 0.0),
+        let count = match &block.source {
+            Source::Rows(sparse) => sparse.cell_count,
+            _ => block.features.last().map_or(0, |&at| self.places[at].end),
         };
         pairs.resize(BATCH_ROWS, Pair::default());
         cells.resize(cells.len().max(count), Pair::default());
@@ -131,22 +148,22 @@ impl Histograms {
             }
         }
         let can_split = |entries: &[Entry]| {
-            least == 0.0 || entries.iter().map(|entry| entry.sums.hessian).sum::<f64>() >= least
+            entries.iter().map(|entry| entry.sums.hessian).sum::<f64>() >= rows.min_child_weight
         };
-        let list = match parent {
+        let mut list = match parent {
             // A child occupies no bin that its parent does not, so the parent's say where to look.
-            Some(parent) => parent.split_off(
-                entries,
-                |feature, Entry { bin, sums: whole }| {
-                    let part =
-                        std::mem::take(&mut cells[self.places[feature].start + bin as usize]);
-                    [part, whole - part].map(|sums| (Entry { bin, sums }, sums.has_rows()))
-                },
-                can_split,
-            ),
-            None => self.take_all(&block.features, cells, entries, can_split),
+            Some(parent) => {
+                let divide = inlined!(|whole: &mut Entry| {
+                    let sums = std::mem::take(&mut cells[whole.cell as usize]);
+                    whole.sums = whole.sums - sums;
+                    (Entry { sums, ..*whole }, [whole.sums.has_rows(), sums.has_rows()])
+                });
+                vectorized!(self.runtime.simd, _ => parent.split_off(entries, divide))
+            }
+            None => self.take_all(&block.features, cells, entries),
         };
         if let Source::Rows(sparse) = &block.source {
+            list.retain(can_split);
             self.clear(sparse, rows.runs, cells);
         }
         list
@@ -176,22 +193,18 @@ impl Histograms {
         features: &[usize],
         cells: &mut [Pair],
         room: &mut Vec<Entry>,
-        keep: impl Fn(&[Entry]) -> bool,
     ) -> List<Entry> {
         room.resize(room.len().max(cells.len()), Entry::default());
         let (mut ends, mut count) = (Vec::with_capacity(features.len()), 0);
         for &feature in features {
-            let first = count;
-            for (bin, cell) in (0..).zip(&mut cells[self.places[feature].clone()]) {
-                let sums = std::mem::take(cell);
-                room[count] = Entry { bin, sums };
+            let (first, place, implied) =
+                (count, self.places[feature].clone(), implied(&self.matrix, feature));
+            for (at, cell) in (0..).zip(place) {
+                let sums = std::mem::take(&mut cells[cell]);
+                room[count] = Entry { bin: at + u32::from(at >= implied), cell: cell as u32, sums };
                 count += usize::from(sums.has_rows());
             }
-            if count > first && keep(&room[first..count]) {
-                ends.push((feature, count));
-            } else {
-                count = first;
-            }
+            ends.extend((count > first).then_some((feature, count)));
         }
         List { ends, items: room[..count].to_vec() }
     }
