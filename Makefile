@@ -26,6 +26,9 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/fit.py headline
 	.venv-bench/bin/python benches/fit.py other
 	.venv-bench/bin/python benches/accuracy.py
+	.venv-bench/bin/python benches/tasks.py speed
+	.venv-bench/bin/python benches/tasks.py methods
+	.venv-bench/bin/python benches/tasks.py scores
 	.venv-bench/bin/python benches/memory.py
 	.venv-bench/bin/python benches/interfaces.py
 	.venv-bench/bin/python benches/score.py

@@ -1,10 +1,11 @@
-"""Peak memory above the caller's data during a fit of 1,000,000 x 28 float32. Linux only."""
+"""Peak memory above the caller's data during a fit. Linux only."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import tasks
 from contenders import CONTENDERS
 from workloads import HEADLINE
 
@@ -13,19 +14,26 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(name):
-    fit = CONTENDERS[name](HEADLINE["1M x 28"](), 2)
+def measure(case, name):
+    if case in HEADLINE:
+        fit = CONTENDERS[name](HEADLINE[case](), 2)
+    else:
+        fit = tasks.CONTENDERS[name](tasks.SPEED[case]())
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = megabytes("VmRSS")
     fit()
-    print(f"| {name} | {megabytes('VmHWM') - before:.0f} MB |")
+    print(f"| {case} | {name} | {megabytes('VmHWM') - before:.0f} MB |")
 
 
-def main():
-    print("| Library | Peak above the data |\n| --- | --- |", flush=True)
-    for name in CONTENDERS:
-        subprocess.run([sys.executable, __file__, name], check=True)
+def main(cases):
+    print("| Data | Library | Peak above the data |\n| --- | --- | --- |", flush=True)
+    for case in cases:
+        for name in CONTENDERS if case in HEADLINE else ("Glasswood", "XGBoost", "hessboost"):
+            subprocess.run([sys.executable, __file__, "--one", case, name], check=True)
 
 
 if __name__ == "__main__":
-    measure(sys.argv[1]) if len(sys.argv) > 1 else main()
+    if sys.argv[1:2] == ["--one"]:
+        measure(*sys.argv[2:])
+    else:
+        main(sys.argv[1:] or ["1M x 28", "200k x 100k, values", "200k x 100k, ones"])

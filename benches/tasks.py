@@ -1,11 +1,9 @@
 """Insurance, ranking, survival, text and the other tree methods, beside the peers that have them.
 
-Usage: tasks.py [speed | methods | scores | memory] [NAME ...]
+Usage: tasks.py [speed | methods | scores] [NAME ...]
 """
 
 import math
-import resource
-import subprocess
 import sys
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -288,25 +286,7 @@ def scores(tasks):
         )
 
 
-def memory(names):
-    """The rise in peak memory over a fit on the large sparse matrix, each in a new process."""
-    if not names:
-        for name in ("Glasswood", "XGBoost", "hessboost"):
-            subprocess.run([sys.executable, __file__, "memory", name], check=True)
-        return
-    fit = CONTENDERS[names[0]](large_sparse())
-    with open("/proc/self/clear_refs", "w") as peak:
-        peak.write("5")
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    fit()
-    print(
-        f"{names[0]}: {(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0f} MB"
-    )
-
-
 def main(mode="speed", *names):
-    if mode == "memory":
-        return memory(names)
     run, tasks = {"speed": (speed, SPEED), "methods": (speed, METHODS), "scores": (scores, REAL)}[
         mode
     ]

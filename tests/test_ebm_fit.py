@@ -14,7 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-SAMPLED = {f"check_sample_weight_equivalence_on_{kind}_data": "bags hold out rows at random" for kind in ("dense", "sparse")}
+SAMPLED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "bags hold out rows at random"
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks([Regressor(), Classifier()], expected_failed_checks=lambda _: SAMPLED)

@@ -64,7 +64,14 @@ def train(
             such pairs. With `obj`, the predictions are margins.
     """
     datasets, named = _distinct_datasets([dtrain], list(evals or ()))
-    earlier = as_booster(xgb_model)
+    earlier, params = as_booster(xgb_model), _parameters.as_pairs(params)
+    given = earlier._params | _parameters.as_texts(params)
+    if (
+        earlier._fitted is None
+        and "objective" not in given
+        and float(given.get("num_class", 0)) > 1
+    ):
+        params.append(("objective", "multi:softmax"))  # As in XGBoost.
     texts, checked = prepare(params, dtrain, num_boost_round, earlier)
     booster = Booster._of(earlier._fitted, checked.threads, texts)
     plan = Plan("fit", [checked], named, earlier._fitted, Custom(datasets, obj, custom_metric))

@@ -253,6 +253,17 @@ fn every_storage_and_many_shards_agree_with_brute_force() {
 }
 
 #[test]
+fn the_exact_method_finds_the_best_of_all_cuts() {
+    let features =
+        [ordered(1 << 30, 0.1), ordered(1 << 30, 0.0), ordered(2000, 0.3), ordered(300, 0.0)];
+    for (objective, is_weighted) in OBJECTIVES.into_iter().zip([true, false, false]) {
+        let params =
+            Params::default().objective(objective).n_estimators(2).tree_method(TreeMethod::Exact);
+        audit(&params.reg_alpha(0.3), &Data::new(5, 6000, &features, objective), is_weighted);
+    }
+}
+
+#[test]
 fn more_features_than_a_cache_line_holds() {
     let features: Vec<_> = (0..170).map(|at| ordered(2 + at, 0.05)).collect();
     let params = Params::default().n_estimators(1).max_depth(4);

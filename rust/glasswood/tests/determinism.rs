@@ -51,21 +51,60 @@ fn threads_and_instruction_sets_change_nothing() {
     }
 }
 
+#[test]
+fn nor_do_they_under_any_other_objective_or_method() -> Result<()> {
+    use Objective::*;
+    let data = Data::new(4, 5001, &mixed_features()[..6], SoftProb);
+    let (table, shares) =
+        (data.table(), Vec::from_iter(data.labels.iter().map(|label| f64::from(*label > 0.0))));
+    let times = Vec::from_iter(data.labels.iter().zip(&data.weights).map(|(a, b)| 0.5 + a + b));
+    let latest =
+        Vec::from_iter(times.iter().zip(&data.weights).map(|(time, b)| time / (1.0 - b / 3.0)));
+    let methods = [TreeMethod::Approx, TreeMethod::Exact, TreeMethod::Hist].into_iter().cycle();
+    let others =
+        [SquaredLogError, AbsoluteError, PseudoHuber, Quantile, Poisson, Gamma, Tweedie, Hinge];
+    let joined = [RankNdcg, RankMap, RankPairwise, Cox, Aft, Aft, Aft];
+    for (at, (objective, method)) in others.into_iter().chain(joined).zip(methods).enumerate() {
+        let mut params = Params::default().objective(objective).tree_method(method).n_estimators(3);
+        params = params
+            .subsample(0.5)
+            .sampling_method(SamplingMethod::GradientBased)
+            .monotone(0, Direction::Increasing);
+        let rows = match objective {
+            Aft => Dataset::censored(&table, &times, &latest)?,
+            Hinge | RankMap => Dataset::new(&table, &shares)?,
+            _ => Dataset::new(&table, &times)?,
+        };
+        let rows = rows.with_queries((0..5001).map(|row| row % 101))?;
+        match objective {
+            Aft => {
+                params.aft_loss_distribution =
+                    [Distribution::Normal, Distribution::Logistic, Distribution::Extreme][at % 3]
+            }
+            Quantile => params.quantile_alpha = vec![0.2, 0.7],
+            RankPairwise => params.lambdarank_pair_method = PairMethod::Mean,
+            _ => {}
+        }
+        let outcome = |threads, simd| {
+            let fit = Trainer::new(params.clone().nthread(threads))
+                .simd(simd)
+                .eval("own", &rows)
+                .fit(&rows);
+            fit.map(|fit| (fit.model, fit.history))
+        };
+        let expected = outcome(1, SimdLevel::default())?;
+        for (threads, level) in (2..).zip(SimdLevel::available()) {
+            assert!(outcome(threads, level)? == expected, "{objective}, {}", level.name());
+        }
+    }
+    Ok(())
+}
+
 fn fit(params: &Params, data: &Data, is_weighted: bool) -> Forest {
     let table = data.table();
     let dataset = Dataset::new(&table, &data.labels).unwrap();
     let dataset = if is_weighted { dataset.with_weights(&data.weights).unwrap() } else { dataset };
     Trainer::new(params.clone()).fit(&dataset).unwrap().model
-}
-
-fn select_rows(data: &Data, rows: &[usize]) -> Data {
-    let select = |values: &Vec<f64>| rows.iter().map(|&row| values[row]).collect();
-    Data {
-        features: data.features.clone(),
-        columns: data.columns.iter().map(select).collect(),
-        labels: select(&data.labels),
-        weights: select(&data.weights),
-    }
 }
 
 #[test]
@@ -76,7 +115,7 @@ fn whole_weights_equal_repeated_rows_in_any_order() {
             Data::new(1, 3000, &mixed_features(), objective),
         );
         let repeats = |row: usize| std::iter::repeat_n(row, data.weights[row] as usize);
-        let repeated = select_rows(&data, &(0..3000).rev().flat_map(repeats).collect::<Vec<_>>());
+        let repeated = data.select(&(0..3000).rev().flat_map(repeats).collect::<Vec<_>>());
         assert!(fit(&params, &data, true) == fit(&params, &repeated, false), "{objective}");
     }
 }
@@ -91,7 +130,7 @@ fn rows_of_weight_zero_change_nothing_even_where_cuts_come_from_a_sample() {
         data.columns.iter_mut().for_each(|column| column[row] = wild);
     }
     let params = Params::default().n_estimators(3);
-    assert!(fit(&params, &data, true) == fit(&params, &select_rows(&data, &kept), true));
+    assert!(fit(&params, &data, true) == fit(&params, &data.select(&kept), true));
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Seeded random data.
 
+// Each test program uses its own part of this.
+#![allow(dead_code)]
+
 use glasswood::{Column, Objective, Table};
 
 pub struct Random(pub u64);
@@ -68,6 +71,16 @@ impl Data {
         let labels = (0..rows).map(label).collect();
         let weights = (0..rows).map(|row| if row == 0 { 1.0 } else { random.below(4) }).collect();
         Data { features: features.to_vec(), columns, labels, weights }
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Data {
+        let select = |values: &Vec<f64>| rows.iter().map(|&row| values[row]).collect();
+        Data {
+            features: self.features.clone(),
+            columns: self.columns.iter().map(select).collect(),
+            labels: select(&self.labels),
+            weights: select(&self.weights),
+        }
     }
 
     pub fn table(&self) -> Table<'_> {
