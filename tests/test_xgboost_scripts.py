@@ -1,10 +1,15 @@
 """XGBoost scripts with only the import changed, and XGBoost itself as the oracle."""
 
+import json
+import re
+from pathlib import Path
+
+import glasswood as gw
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from glasswood import xgb
+from glasswood import _core, xgb
 from sklearn.datasets import load_breast_cancer, make_friedman1
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
@@ -108,3 +113,48 @@ def test_few_distinct_values_give_xgboost_s_model(matrix, rng, params, extra):
         results.append((booster.predict(data), booster.predict(data, output_margin=True), gains))
     for ours, theirs in zip(*results, strict=True):
         assert ours == pytest.approx(theirs, rel=1e-4, abs=1e-5)
+
+
+PAGE = (Path(__file__).parents[1] / "docs" / "xgboost.md").read_text()
+
+
+def listed(section, *statuses):
+    """The names that a section's table puts before each row's reason."""
+    rows = PAGE.split(f"## {section}\n")[1].split("\n## ")[0].splitlines()
+    cells = [
+        row.split("|")[2] for row in rows if row.startswith(tuple(f"| {s} " for s in statuses))
+    ]
+    return {name for cell in cells for name in re.findall(r"`([\w.]+)`", cell.split(": ")[0])}
+
+
+def parameter_names(config):
+    for name, value in config.items():
+        if name.endswith("_param") and name != "learner_model_param":
+            yield from set(value) - {"num_trees", "rng_state", "gpu_id", "extmem_single_page"}
+        for inner in value if isinstance(value, list) else [value]:
+            yield from parameter_names(inner) if isinstance(inner, dict) else ()
+
+
+def test_the_manual_lists_all_of_xgboost(matrix):
+    taken, refused = listed("Parameters", "supported", "different"), listed("Parameters", "refused")
+    data = xgboost.DMatrix(matrix[0], matrix[1] > 0, qid=np.zeros(600))
+    for objective in ("binary:logistic", "reg:tweedie", "reg:pseudohubererror", "rank:ndcg"):
+        config = json.loads(xgboost.train({"objective": objective}, data, 1).save_config())
+        assert set(parameter_names(config)) <= taken | refused
+    assert taken <= {name for names in _core.PARAMETER_NAMES for name in names}
+    for name in refused:
+        with pytest.raises(gw.ParameterError, match=name):
+            xgb.train({name: "other"}, xgb.DMatrix(*matrix))
+
+    booster, everything = (
+        xgb.train({}, xgb.DMatrix(*matrix), 1),
+        ("supported", "different", "refused"),
+    )
+    assert {name for name in dir(xgboost.Booster) if name[0] != "_"} <= listed(
+        "Booster", *everything
+    ) | {"load_model"}
+    assert listed("Booster", "supported", "different") <= set(dir(booster))
+    for owner, section in [(booster, "Booster"), (xgb, "The rest of the package")]:
+        for name in listed(section, "refused"):
+            with pytest.raises(AttributeError, match=name):
+                getattr(owner, name)

@@ -90,7 +90,7 @@ def cv(
         parts.append(fpreproc(training, test, own) if fpreproc else (training, test, own))
     if not parts:
         raise ParameterError("folds holds no fold; a generator can be used only once")
-    prepared = [prepare(own, data, num_boost_round, Booster()) for data, _, own in parts]
+    prepared = [prepare(own, data, num_boost_round, Booster(), obj) for data, _, own in parts]
     datasets = [data for part in parts for data in part[:2]]
     checked = [each for _, each in prepared]
     plan = Plan("cross_validate", checked, [], None, Custom(datasets, obj, custom_metric))

@@ -64,15 +64,8 @@ def train(
             such pairs. With `obj`, the predictions are margins.
     """
     datasets, named = _distinct_datasets([dtrain], list(evals or ()))
-    earlier, params = as_booster(xgb_model), _parameters.as_pairs(params)
-    given = earlier._params | _parameters.as_texts(params)
-    if (
-        earlier._fitted is None
-        and "objective" not in given
-        and float(given.get("num_class", 0)) > 1
-    ):
-        params.append(("objective", "multi:softmax"))  # As in XGBoost.
-    texts, checked = prepare(params, dtrain, num_boost_round, earlier)
+    earlier = as_booster(xgb_model)
+    texts, checked = prepare(params, dtrain, num_boost_round, earlier, obj)
     booster = Booster._of(earlier._fitted, checked.threads, texts)
     plan = Plan("fit", [checked], named, earlier._fitted, Custom(datasets, obj, custom_metric))
     plan.early_stopping, watchers = sort_callbacks(callbacks, early_stopping_rounds, maximize)
@@ -115,11 +108,13 @@ def as_booster(model: Any) -> Booster:
 
 
 def prepare(
-    params: Given, data: Dataset, rounds: int | None, earlier: Booster
+    params: Given, data: Dataset, rounds: int | None, earlier: Booster, obj: Objective | None
 ) -> tuple[Texts, _core.Params]:
     """The parameters that a booster remembers, and those of this fit."""
     pairs = [*_parameters.as_pairs(params), ("num_boost_round", rounds), *data._demands.items()]
     texts = _parameters.as_texts(data._defaults) | _parameters.as_texts(pairs)
+    if obj and earlier._fitted is None and float((earlier._params | texts).get("num_class", 0)) > 1:
+        texts = {"objective": "multi:softmax"} | earlier._params | texts  # As in XGBoost.
     texts, checked = _parameters.compiled(texts, earlier._params, earlier._fitted)
     texts.pop("n_estimators", None)
     return texts, checked

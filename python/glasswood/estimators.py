@@ -140,7 +140,8 @@ class _BoostedTrees(TreeModel, Estimator):
         Args:
             X: Anything that a `Dataset` takes: an array, a sparse matrix, a frame or a list of rows.
             y: The labels. A regressor takes a column for each target, or for `survival:aft` two
-                bounds. This and the next two may name columns of X, which are then no features.
+                bounds. This and the next two may name columns of X, which are then not
+                features.
             sample_weight: One weight per row.
             base_margin: Margins that replace the intercept, such as the logarithm of an exposure.
             eval_set: (X, y) pairs to score after each round. The last decides early stopping.
@@ -195,6 +196,11 @@ class _BoostedTrees(TreeModel, Estimator):
             "objective": self._objective_name(),
             "eval_metric": [metric for metric in self._metrics() if not callable(metric)],
         }
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters in the form that `train` and `cv` take, without the number of rounds."""
+        params = self._training_params() | self._objective_params(getattr(self, "classes_", None))
+        return {name: value for name, value in params.items() if name != "n_estimators"}
 
     def _objective_name(self) -> str | None:
         return None if callable(self.objective) else self.objective
@@ -448,7 +454,7 @@ class BoostedTreesClassifier(Classifier, _BoostedTrees):
     """
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
-        count = max(2, 0 if classes is None else len(classes))
+        count = max(2, (self.num_class or 0) if classes is None else len(classes))
         objective = self._objective_name() or "binary:logistic"
         _core.Params([("objective", objective)])  # Checks the name.
         if objective not in _BINARY_OBJECTIVES and not objective.startswith("multi:"):

@@ -13,6 +13,7 @@ use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::gradients::{self, Gradients, Packed, Scale};
 use crate::grow::{Constraints, Grower, GrownTree, Settings};
+use crate::math;
 use crate::memory::zeros;
 use crate::objective::{
     Derivatives, Goal, Margins, Objective, Timeline, custom_derivatives, log_normalisers, log_time,
@@ -240,7 +241,7 @@ impl Round<'_> {
             let derivatives = self.derivatives(at);
             self.write_all(&derivatives, at, &mut packed);
             for (total, [_, hessian]) in totals.iter_mut().zip(&packed) {
-                *total += f64::from(hessian.max(f32::MIN_POSITIVE).min(f32::MAX))
+                *total += math::min(math::max(f64::from(*hessian), 1e-38), 1e38)
                     * derivatives.units.hessian;
             }
         }
