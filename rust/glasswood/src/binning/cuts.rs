@@ -58,26 +58,33 @@ impl Cuts {
     #[inline(always)]
     pub fn assign(&self, values: &[f64], ranks: &mut [u32]) {
         let (starts, cuts, mut step) = (&self.starts[..], &self.padded[..], self.first_step);
-        let advance = |rank: u32, step: u32, value: f64| {
-            select_unpredictable(
-                cuts[rank as usize + step as usize - 1] <= value,
-                rank + step,
-                rank,
-            )
-        };
         for (rank, &value) in ranks.iter_mut().zip(values) {
             *rank = self.bucket(value);
         }
         for (rank, &value) in ranks.iter_mut().zip(values) {
-            *rank = advance(starts[*rank as usize], step, value);
+            *rank = advance(cuts, starts[*rank as usize], step, value);
         }
         while step > 1 {
             step /= 2;
             for (rank, &value) in ranks.iter_mut().zip(values) {
-                *rank = advance(*rank, step, value);
+                *rank = advance(cuts, *rank, step, value);
             }
         }
     }
+
+    /// [`Self::assign`] for one value.
+    #[inline(always)]
+    pub fn rank(&self, value: f64) -> u32 {
+        let steps = (0..=self.first_step.ilog2()).map(|halvings| self.first_step >> halvings);
+        steps.fold(self.starts[self.bucket(value) as usize], |rank, step| {
+            advance(&self.padded, rank, step, value)
+        })
+    }
+}
+
+#[inline(always)]
+fn advance(cuts: &[f64], rank: u32, step: u32, value: f64) -> u32 {
+    select_unpredictable(cuts[rank as usize + step as usize - 1] <= value, rank + step, rank)
 }
 
 impl PartialEq for Cuts {

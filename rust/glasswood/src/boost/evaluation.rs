@@ -11,7 +11,7 @@ use crate::forest::Forest;
 use crate::grow::GrownTree;
 use crate::memory::zeros;
 use crate::metric::Metric;
-use crate::objective::Goal;
+use crate::objective::{Goal, Timeline};
 use crate::parallel::Runtime;
 use crate::predict::Output;
 use crate::rows::Run;
@@ -34,6 +34,7 @@ pub(super) struct Evaluation<'a> {
     goal: Goal,
     metrics: Vec<Metric>,
     sums: Sums,
+    timeline: Option<Timeline>,
     predictions: Vec<f64>,
     /// Those of `metrics`, and then the custom ones.
     pub curves: Vec<Curve>,
@@ -95,6 +96,7 @@ impl<'a> Evaluation<'a> {
                 .collect(),
             metrics,
             sums: Sums::Training,
+            timeline: None,
             predictions: zeros(data.rows(), outputs)?,
         })
     }
@@ -173,7 +175,12 @@ impl<'a> Evaluation<'a> {
         let transform = model.transform_for(Output::Probability);
         self.predict(model, training_sums, transform, *simd);
         for (metric, curve) in self.metrics.iter().zip(&mut self.curves) {
-            curve.scores.push(metric.evaluate(&self.goal, &self.predictions, self.data, *simd));
+            curve.scores.push(metric.evaluate(
+                &self.goal,
+                &self.predictions,
+                (self.data, &mut self.timeline),
+                *simd,
+            ));
             interrupt.check()?;
         }
         if setup.metrics.is_empty() {

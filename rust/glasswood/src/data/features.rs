@@ -104,7 +104,13 @@ impl<'a> Features<'a> {
     }
 
     /// A feature's value where a sparse table stores this number.
+    #[inline]
     pub fn value_of(&self, feature: usize, stored: f64) -> f64 {
+        let has_marker = self.table.missing().or(self.schema.missing).is_some();
+        if self.sources.is_empty() && !has_marker && self.schema.convention == Convention::Glasswood
+        {
+            return stored;
+        }
         let mut value = [stored];
         self.convert_stored(feature, &mut value);
         value[0]

@@ -9,6 +9,7 @@ mod list;
 mod narrow;
 mod scatter;
 mod sorted;
+mod sparse;
 mod wide;
 
 use std::ops::Range;
@@ -44,7 +45,7 @@ enum Source {
     Slots(Vec<usize>),
     /// The matrix's own columns.
     Columns,
-    Rows(Arc<wide::SparseRows>),
+    Rows(Arc<sparse::SparseRows>),
     Sorted(Arc<List<Stored>>),
 }
 
@@ -124,7 +125,7 @@ impl Histograms {
             }
         }
         blocks.extend(wide::layout(&wide, &matrix, &mut places));
-        blocks.extend(wide::sparse_layout(&sparse, &matrix, &mut places));
+        blocks.extend(sparse::layout(&sparse, &matrix, &mut places));
         blocks.extend(sorted::layout(&sorted, &matrix, &bins, &runtime.interrupt)?);
         Ok(Histograms {
             matrix,

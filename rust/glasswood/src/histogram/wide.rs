@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f64x2, prelude::*};
 use rayon::prelude::*;
 
 use super::list::{Entry, List};
+use super::sparse::implied;
 use super::{Block, Histograms, NodeRows, Source};
 use crate::binning::{BinnedMatrix, Codes, Window};
-use crate::memory::prefer_huge_pages;
-use crate::rows::{Run, count_rows};
+use crate::gradients::Gradients;
+use crate::rows::Run;
 use crate::simd::{inlined, vectorized};
 use crate::sum::Pair;
 
@@ -17,11 +17,8 @@ use crate::sum::Pair;
 const MAX_BLOCK_FEATURES: usize = 16;
 const MIN_BLOCKS: usize = 4;
 const BATCH_ROWS: usize = 4096;
-/// A sparse block's cells should fit the second-level cache, but a row costs as much as a few
-/// entries in every block.
-const BLOCK_CELLS: usize = 1 << 15;
-const MIN_ENTRIES_PER_ROW: usize = 4;
-const GOOD_ENTRIES_PER_ROW: usize = 12;
+/// With this many updates to a cell, threads share a sparse block's rows and add up their own cells.
+const MIN_UPDATES_TO_DIVIDE: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -31,93 +28,24 @@ pub(super) struct Scratch {
     entries: Vec<Entry>,
 }
 
-/// The entries of a block of sparse features, row after row, as the numbers of their cells.
-pub(super) struct SparseRows {
-    starts: Vec<usize>,
-    cells: Vec<u32>,
-    cell_count: usize,
-}
-
-impl SparseRows {
-    fn new(features: &[usize], matrix: &BinnedMatrix, places: &[Range<usize>]) -> Self {
-        let mut starts = vec![0; matrix.rows + 2];
-        features
-            .iter()
-            .for_each(|&at| matrix.visit(at, |entry| starts[entry.row as usize + 2] += 1));
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut cells = vec![0; starts[matrix.rows + 1]];
-        prefer_huge_pages(&mut cells);
-        for &feature in features {
-            let (first, implied) = (places[feature].start as u32, implied(matrix, feature));
-            matrix.visit(feature, |entry| {
-                let next = &mut starts[entry.row as usize + 1];
-                cells[*next] = first + entry.code - u32::from(entry.code > implied);
-                *next += 1;
-            });
-        }
-        SparseRows { starts, cells, cell_count: features.last().map_or(0, |&at| places[at].end) }
-    }
-
-    #[inline(always)]
-    fn of(&self, row: usize) -> &[u32] {
-        &self.cells[self.starts[row]..self.starts[row + 1]]
-    }
-}
-
-/// The code that a feature's rows are never summed under, and which needs no cell.
-fn implied(matrix: &BinnedMatrix, feature: usize) -> u32 {
-    matrix.sparse_column(feature).map_or(u32::MAX, |column| column.implied)
-}
-
-/// How many cells a feature needs.
-fn cell_count(matrix: &BinnedMatrix, feature: usize) -> usize {
-    let Some(column) = matrix.sparse_column(feature) else { return matrix.storage[feature].1 };
-    let highest = column.entries.iter().fold(0, |highest, entry| entry.code.max(highest));
-    (highest + u32::from(highest < column.implied)) as usize
-}
-
-fn place(features: &[usize], matrix: &BinnedMatrix, places: &mut [Range<usize>]) {
-    let mut end = 0;
-    for &feature in features {
-        places[feature] = end..end + cell_count(matrix, feature);
-        end = places[feature].end;
-    }
-}
-
+/// Blocks of features that have a code for every row. Writes each one's cells to `places`.
 pub(super) fn layout(
     features: &[usize],
     matrix: &BinnedMatrix,
     places: &mut [Range<usize>],
 ) -> Vec<Block> {
-    let size = features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES);
-    features.chunks(size).for_each(|features| place(features, matrix, places));
-    let block = |features: &[usize]| Block { features: features.to_vec(), source: Source::Columns };
-    features.chunks(size).map(block).collect()
-}
-
-pub(super) fn sparse_layout(
-    features: &[usize],
-    matrix: &BinnedMatrix,
-    places: &mut [Range<usize>],
-) -> Vec<Block> {
-    let entries = |feature| matrix.sparse_column(feature).map_or(0, |column| column.entries.len());
-    let total: usize = features.iter().map(|&feature| entries(feature)).sum();
-    let cells: usize = features.iter().map(|&feature| matrix.storage[feature].1 - 1).sum();
-    let (per_row, threads) = (total / matrix.rows, rayon::current_num_threads());
-    let for_cache = (cells / BLOCK_CELLS).min(per_row / GOOD_ENTRIES_PER_ROW);
-    let count = for_cache.next_multiple_of(threads).max(threads.min(per_row / MIN_ENTRIES_PER_ROW));
-    let (mut groups, mut seen) = (vec![Vec::new(); count.max(1)], 0);
-    for &feature in features {
-        groups[seen * count / total].push(feature);
-        seen += entries(feature);
-    }
-    groups.retain(|group| !group.is_empty());
-    groups.iter().for_each(|features| place(features, matrix, places));
-    let block = |features: Vec<usize>| {
-        let rows = SparseRows::new(&features, matrix, places);
-        Block { features, source: Source::Rows(rows.into()) }
+    let block = |features: &[usize]| {
+        let mut end = 0;
+        for &feature in features {
+            places[feature] = end..end + matrix.storage[feature].1;
+            end = places[feature].end;
+        }
+        Block { features: features.to_vec(), source: Source::Columns }
     };
-    groups.into_par_iter().map(block).collect()
+    features
+        .chunks(features.len().div_ceil(MIN_BLOCKS).clamp(1, MAX_BLOCK_FEATURES))
+        .map(block)
+        .collect()
 }
 
 impl Histograms {
@@ -127,25 +55,37 @@ impl Histograms {
         rows: &NodeRows,
         parent: Option<&mut List<Entry>>,
     ) -> List<Entry> {
-        let Scratch { cells, pairs, entries } = &mut *self.wide_scratch.get();
-        let count = match &block.source {
-            Source::Rows(sparse) => sparse.cell_count,
-            _ => block.features.last().map_or(0, |&at| self.places[at].end),
+        let (count, updates) = match &block.source {
+            Source::Rows(sparse) => (sparse.cell_count, sparse.updates(rows.runs)),
+            _ => (block.features.last().map_or(0, |&at| self.places[at].end), 0),
         };
-        pairs.resize(BATCH_ROWS, Pair::default());
+        let pieces = (updates / (MIN_UPDATES_TO_DIVIDE * count + 4 * BATCH_ROWS))
+            .min(rayon::current_num_threads());
+        let sum_piece = |runs: &[Run]| {
+            let mut cells = vec![Pair::default(); count];
+            self.add_runs(
+                block,
+                rows.gradients,
+                runs,
+                &mut self.wide_scratch.get().pairs,
+                &mut cells,
+            );
+            cells
+        };
+        let parts: Vec<Vec<Pair>> = match pieces.min(rows.runs.len()) {
+            0 | 1 => Vec::new(),
+            pieces => {
+                rows.runs.par_chunks(rows.runs.len().div_ceil(pieces)).map(sum_piece).collect()
+            }
+        };
+        let Scratch { cells, pairs, entries } = &mut *self.wide_scratch.get();
         cells.resize(cells.len().max(count), Pair::default());
         let cells = &mut cells[..count];
-        for run in rows.runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
-            let first_row = self.matrix.rows_of(run.shard).start;
-            for ids in run.ids.chunks(BATCH_ROWS) {
-                vectorized!(self.runtime.simd, simd => {
-                    let pairs = rows.gradients.gather(simd, first_row, ids, pairs);
-                    match &block.source {
-                        Source::Rows(sparse) => add_sparse_rows(simd, sparse, first_row, ids, pairs, cells),
-                        _ => self.add_columns(&block.features, run.shard, ids, pairs, cells),
-                    }
-                });
-            }
+        if parts.is_empty() {
+            self.add_runs(block, rows.gradients, rows.runs, pairs, cells);
+        }
+        for part in parts {
+            cells.iter_mut().zip(part).for_each(|(cell, part)| *cell += part);
         }
         let can_split = |entries: &[Entry]| {
             entries.iter().map(|entry| entry.sums.hessian).sum::<f64>() >= rows.min_child_weight
@@ -164,9 +104,32 @@ impl Histograms {
         };
         if let Source::Rows(sparse) = &block.source {
             list.retain(can_split);
-            self.clear(sparse, rows.runs, cells);
+            sparse.clear(rows.runs, self.matrix.shard_rows, cells);
         }
         list
+    }
+
+    fn add_runs(
+        &self,
+        block: &Block,
+        gradients: &Gradients,
+        runs: &[Run],
+        pairs: &mut Vec<Pair>,
+        cells: &mut [Pair],
+    ) {
+        pairs.resize(BATCH_ROWS, Pair::default());
+        for run in runs.iter().take_while(|_| !self.runtime.interrupt.is_raised()) {
+            let first_row = self.matrix.rows_of(run.shard).start;
+            for ids in run.ids.chunks(BATCH_ROWS) {
+                vectorized!(self.runtime.simd, simd => {
+                    let pairs = gradients.gather(simd, first_row, ids, pairs);
+                    match &block.source {
+                        Source::Rows(sparse) => sparse.add(simd, first_row, ids, pairs, cells),
+                        _ => self.add_columns(&block.features, run.shard, ids, pairs, cells),
+                    }
+                });
+            }
+        }
     }
 
     fn add_columns(
@@ -208,19 +171,6 @@ impl Histograms {
         }
         List { ends, items: room[..count].to_vec() }
     }
-
-    /// Rows also add to the cells of features that no list holds.
-    fn clear(&self, sparse: &SparseRows, runs: &[Run], cells: &mut [Pair]) {
-        if 2 * count_rows(runs) * (sparse.cells.len() / self.matrix.rows + 4) > cells.len() {
-            return cells.fill(Pair::default());
-        }
-        for run in runs {
-            let first_row = self.matrix.rows_of(run.shard).start;
-            for &cell in run.ids.iter().flat_map(|&id| sparse.of(first_row + usize::from(id))) {
-                cells[cell as usize] = Pair::default();
-            }
-        }
-    }
 }
 
 fn add_rows<Code: Copy + Into<u32>>(
@@ -229,26 +179,11 @@ fn add_rows<Code: Copy + Into<u32>>(
     pairs: &[Pair],
     cells: &mut [Pair],
 ) {
-    for (&id, &pair) in ids.iter().zip(pairs) {
-        cells[codes[usize::from(id)].into() as usize] += pair;
+    // One by one, each row's code would wait for the store before it.
+    let code = |id: u16| codes[usize::from(id)].into() as usize;
+    let ((steps, rest), (pair_steps, rest_pairs)) = (ids.as_chunks::<8>(), pairs.as_chunks::<8>());
+    for (ids, pairs) in steps.iter().zip(pair_steps) {
+        ids.map(code).into_iter().zip(pairs).for_each(|(code, &pair)| cells[code] += pair);
     }
-}
-
-#[inline(always)]
-fn add_sparse_rows<S: Simd>(
-    simd: S,
-    sparse: &SparseRows,
-    first_row: usize,
-    ids: &[u16],
-    pairs: &[Pair],
-    cells: &mut [Pair],
-) {
-    let cells: &mut [[f64; 2]] = bytemuck::cast_slice_mut(cells);
-    for (&id, &pair) in ids.iter().zip(pairs) {
-        let pair = f64x2::load_array(simd, bytemuck::cast(pair));
-        for &cell in sparse.of(first_row + usize::from(id)) {
-            let cell = &mut cells[cell as usize];
-            (f64x2::load_array_ref(simd, cell) + pair).store_array(cell);
-        }
-    }
+    rest.iter().zip(rest_pairs).for_each(|(&id, &pair)| cells[code(id)] += pair);
 }

@@ -9,7 +9,7 @@ use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::math::{ln, max};
 use crate::objective::{Goal, Labels, Objective, PairMethod, Timeline};
-use crate::simd::SimdLevel;
+use crate::simd::{SimdLevel, vectorized};
 
 /// A score reported for each evaluation set after each round. All respect weights. With several
 /// targets or quantiles, it is the mean over them.
@@ -161,12 +161,13 @@ impl Metric {
         }
     }
 
-    /// Scores `predictions`, which hold the same number of values for each row.
+    /// Scores `predictions`, which hold the same number of values for each row. `timeline` keeps the
+    /// order of the rows' times from call to call.
     pub(crate) fn evaluate(
         self,
         goal: &Goal,
         predictions: &[f64],
-        data: &Dataset,
+        (data, timeline): (&Dataset, &mut Option<Timeline>),
         simd: SimdLevel,
     ) -> f64 {
         let (labels, weights) = (data.labels, data.weights());
@@ -174,10 +175,13 @@ impl Metric {
             _ if self.is_by_query(goal) => ranking::mean(self, goal.ranking, predictions, data),
             Metric::Auc => curve::roc_area(predictions, labels, weights),
             Metric::AucPr => curve::precision_recall_area(predictions, labels, weights),
-            Metric::CoxNll => {
-                let margins = Vec::from_iter(predictions.iter().map(|&hazard| positive_ln(hazard)));
-                Timeline::new(labels, weights).loss(&margins)
-            }
+            Metric::CoxNll => vectorized!(simd, _ => {
+                let mut margins = predictions.to_vec();
+                for margin in &mut margins {
+                    *margin = positive_ln(*margin);
+                }
+                timeline.get_or_insert_with(|| Timeline::new(labels, weights)).loss(&margins)
+            }),
             _ => rows::mean(self, goal, predictions, data, simd),
         }
     }

@@ -8,7 +8,7 @@ use super::{Metric, positive_ln};
 use crate::data::Dataset;
 use crate::math::{exp, ln, ln_factorial, max};
 use crate::objective::{Goal, log_time};
-use crate::simd::{SimdLevel, vectorized};
+use crate::simd::{SimdLevel, inlined, vectorized};
 use crate::sum::weighted_mean;
 use crate::transform::likeliest;
 
@@ -92,16 +92,20 @@ fn write_losses(
             each!(values.zip(upper), |(p, &upper), y| f64::from(y <= p && p <= upper))
         }
         Metric::AftNll => {
-            let (rows, time) = (out.len(), |row: usize| positive_ln(predictions[row]));
-            let bounds =
-                Vec::from_iter((0..rows).map(|row| [log_time(labels[row]), log_time(upper[row])]));
+            let (rows, mut logs) = (out.len(), vec![0.0; 3 * out.len()]);
+            for (logs, times) in logs.chunks_mut(rows).zip([predictions, labels, upper]) {
+                for (log, &time) in logs.iter_mut().zip(times) {
+                    *log = log_time(time);
+                }
+            }
+            let (margins, lower, upper) =
+                (&logs[..rows], &logs[rows..][..rows], &logs[2 * rows..][..rows]);
             goal.aft.for_each(
                 rows,
-                |row| bounds[row].map(|bound| bound - time(row)),
+                inlined!(|row: usize| [lower[row] - margins[row], upper[row] - margins[row]]),
                 // The density of a time is that of its logarithm over the time.
-                |row, [loss, ..]| {
-                    out[row] = loss + if labels[row] == upper[row] { bounds[row][0] } else { 0.0 }
-                },
+                inlined!(|row: usize, all: [f64; 3]| out[row] =
+                    all[0] + if lower[row] == upper[row] { lower[row] } else { 0.0 }),
             );
         }
         Metric::Auc

@@ -109,14 +109,9 @@ impl Distribution {
 }
 
 /// A bound's logarithm, with 0 and infinity as far out as any margin could be.
+#[inline(always)]
 pub(crate) fn log_time(time: f64) -> f64 {
-    if time < 1e-300 {
-        -1e30
-    } else if time > 1e300 {
-        1e30
-    } else {
-        ln(time)
-    }
+    select(time < 1e-300, -1e30, select(time > 1e300, 1e30, ln(time)))
 }
 
 impl Aft {

@@ -23,7 +23,7 @@ impl Timeline {
         let weight = |row: u32| weights.map_or(1.0, |all| all[row as usize]);
         let time = |row: &u32| sort_key(labels[*row as usize].abs());
         let mut rows = Vec::from_iter((0..labels.len() as u32).filter(|&row| weight(row) > 0.0));
-        rows.sort_by_key(time);
+        rows.sort_by_cached_key(time);
         let event = |row: &u32| f64::from(labels[*row as usize] > 0.0);
         let mut event_weights = Vec::with_capacity(rows.len());
         for tied in rows.chunk_by(|a, b| time(a) == time(b)) {
@@ -76,13 +76,16 @@ impl Timeline {
     }
 
     /// The loss per event; NaN without any.
+    #[inline(always)]
     pub fn loss(&self, margins: &[f64]) -> f64 {
         let mut logs = self.relative(margins);
         let own = logs.iter().zip(&self.weights).zip(&self.events);
         let own: f64 = own.map(|((log, weight), event)| log * weight * event).sum();
-        let totals = self.at_risk(&mut logs);
-        let all: f64 =
-            totals.iter().zip(&self.event_weights).map(|(total, events)| events * ln(*total)).sum();
+        let mut totals = self.at_risk(&mut logs);
+        for (total, events) in totals.iter_mut().zip(&self.event_weights) {
+            *total = events * ln(*total);
+        }
+        let all: f64 = totals.iter().sum();
         (all - own) / self.event_weights.iter().sum::<f64>()
     }
 }

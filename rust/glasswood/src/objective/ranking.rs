@@ -14,7 +14,7 @@ use super::{Labels, Objective, kernels};
 use crate::data::Queries;
 use crate::math::{exp, ln, sort_key};
 use crate::names::named_enum;
-use crate::parallel::Runtime;
+use crate::parallel::{Interrupt, Runtime};
 use crate::rng::Key;
 use crate::simd::vectorized;
 use crate::sum::Pair;
@@ -75,6 +75,7 @@ struct Round<'a> {
     labels: &'a [f64],
     margins: &'a [f64],
     discounts: Vec<f64>,
+    interrupt: &'a Interrupt,
 }
 
 impl Ranking {
@@ -102,15 +103,20 @@ impl Ranking {
     ) {
         let longest = queries.iter().map(<[u32]>::len).max().unwrap_or(0);
         let discounts = (0..longest).map(discount).collect();
-        let round = Round { ranking: self, objective, labels, margins, discounts };
+        let round = Round {
+            ranking: self,
+            objective,
+            labels,
+            margins,
+            discounts,
+            interrupt: &runtime.interrupt,
+        };
         let mut by_query = vec![(0, Pair::default()); out.len()];
         let mut rest = &mut by_query[..];
         let parts =
             Vec::from_iter(queries.iter().filter_map(|rows| rest.split_off_mut(..rows.len())));
         let one = |ranked: &mut Ranked, (rows, out): (&[u32], &mut [(u32, Pair)])| {
-            if !runtime.interrupt.is_raised() {
-                vectorized!(runtime.simd, simd => round.query(simd, rows, key, ranked, out));
-            }
+            vectorized!(runtime.simd, simd => round.query(simd, rows, key, ranked, out));
         };
         queries.par_iter().zip(parts).with_min_len(8).for_each_init(Ranked::default, one);
         by_query.into_iter().for_each(|(row, pair)| out[row as usize] = pair);
@@ -131,11 +137,11 @@ impl Round<'_> {
         self.rank(rows, ranked);
         let factor = match method {
             PairMethod::TopK => {
-                let total = 2.0 * f64::from(ranked.add_top_pairs(simd, pairs));
+                let total = 2.0 * f64::from(ranked.add_top_pairs(simd, pairs, self.interrupt));
                 if total > 1e-8 { ln(1.0 + total) * LOG2_E / total } else { LOG2_E }
             }
             PairMethod::Mean => {
-                ranked.add_drawn_pairs(simd, pairs, key);
+                ranked.add_drawn_pairs(simd, pairs, key, self.interrupt);
                 1.0 / pairs as f64
             }
         };
@@ -219,7 +225,7 @@ impl Ranked {
 
     /// Returns the total size of the pairs' gradients.
     #[inline(always)]
-    fn add_top_pairs<S: Simd>(&mut self, simd: S, top: usize) -> f32 {
+    fn add_top_pairs<S: Simd>(&mut self, simd: S, top: usize, interrupt: &Interrupt) -> f32 {
         let (count, zero) = (self.order.len(), f32x8::splat(simd, 0.0));
         let (lanes, mut sizes) = (f32x8::from_fn(simd, |lane| lane as f32), zero);
         macro_rules! load {
@@ -227,7 +233,7 @@ impl Ranked {
                 f32x8::from_slice(simd, &$values[$at..$at + LANES])
             };
         }
-        for first in 0..top.min(count - 1) {
+        for first in (0..top.min(count - 1)).take_while(|_| !interrupt.is_raised()) {
             let (mut gradients, mut hessians) = (zero, zero);
             // Vectors start at whole multiples, so that each load finds the store before it whole.
             for at in ((first + 1) / LANES * LANES..count).step_by(LANES) {
@@ -252,24 +258,33 @@ impl Ranked {
     }
 
     #[inline(always)]
-    fn add_drawn_pairs<S: Simd>(&mut self, simd: S, draws: usize, key: Key) {
+    fn add_drawn_pairs<S: Simd>(&mut self, simd: S, draws: usize, key: Key, interrupt: &Interrupt) {
         let mut by_gain = Vec::from_iter(0..self.order.len());
         by_gain.sort_by(|&a, &b| self.gains[a].total_cmp(&self.gains[b]));
         let (mut drawn, mut start) = (Vec::new(), 0);
-        for alike in by_gain.chunk_by(|&a, &b| self.gains[a] == self.gains[b]) {
+        for alike in Vec::from_iter(by_gain.chunk_by(|&a, &b| self.gains[a] == self.gains[b])) {
             let others = by_gain.len() - alike.len();
-            for (&rank, draw) in alike
-                .iter()
-                .flat_map(|rank| (0..draws.min(others * draws)).map(move |draw| (rank, draw)))
-            {
-                let lot =
-                    key.at(self.order[rank].1.into()).at(draw as u64).bits() as usize % others;
-                let other = by_gain[if lot < start { lot } else { lot + alike.len() }];
-                drawn.push([rank.min(other), rank.max(other)]);
+            for &rank in alike.iter().take_while(|_| others > 0 && !interrupt.is_raised()) {
+                let key = key.at(self.order[rank].1.into());
+                drawn.extend((0..draws as u64).map(|draw| {
+                    let lot = (key.at(draw).uniform() * others as f64) as usize;
+                    let other = by_gain[if lot < start { lot } else { lot + alike.len() }];
+                    [rank.min(other), rank.max(other)]
+                }));
+                if drawn.len() >= 1024 {
+                    self.add_pairs(simd, &drawn);
+                    drawn.clear();
+                }
             }
             start += alike.len();
         }
-        for pairs in drawn.chunks(LANES) {
+        self.add_pairs(simd, &drawn);
+    }
+
+    /// Each pair has the better rank first.
+    #[inline(always)]
+    fn add_pairs<S: Simd>(&mut self, simd: S, ranks: &[[usize; 2]]) {
+        for pairs in ranks.chunks(LANES) {
             let difference = |firsts: &[f32], seconds: &[f32]| -> [f32; LANES] {
                 std::array::from_fn(|lane| {
                     pairs.get(lane).map_or(0.0, |&[a, b]| firsts[a] - seconds[b])

@@ -200,10 +200,9 @@ impl Ranker {
         });
     }
 
+    #[inline(always)]
     fn byte_of(&self, ranking: Ranking, value: f64) -> u8 {
-        let mut rank = [0];
-        self.ordered[ranking.input as usize].1.assign(&[value], &mut rank);
-        ranking.byte(rank[0])
+        ranking.byte(self.ordered[ranking.input as usize].1.rank(value))
     }
 
     pub fn read_row(&self, job: &Job, at: usize, row: &mut Row) {
@@ -224,7 +223,7 @@ impl Ranker {
             .for_each(|(code, &feature)| *code = values[feature]);
         ranks.resize(self.ordered.len(), 0);
         for (rank, (feature, cuts)) in ranks.iter_mut().zip(&self.ordered) {
-            cuts.assign(&[values[*feature]], std::slice::from_mut(rank));
+            *rank = cuts.rank(values[*feature]);
         }
         for (byte, ranking) in bytes.iter_mut().zip(&self.rankings) {
             *byte = ranking.byte(ranks[ranking.input as usize]);
