@@ -277,14 +277,16 @@ def test_survival_metrics(matrix, rng, noise):
 
 def test_auc_of_a_ranking_is_the_mean_over_queries(matrix):
     (X, signal), history = matrix, {}
-    data = gw.Dataset(X, **info_for("rank:map", signal))
-    params = {"objective": "rank:map", "eval_metric": "auc", "max_depth": 1}
+    data = gw.Dataset(X, **info_for("rank:ndcg", signal))
+    params = {"objective": "rank:ndcg", "eval_metric": "auc", "max_depth": 1}
     p, y = (
         gw.train(params, data, 2, [(data, "v")], evals_result=history).predict(X),
         data.get_label(),
     )
-    mixed = [rows for query in range(40) if 0 < y[rows := query == QUERIES].mean() < 1]
-    expected = np.mean([metrics.roc_auc_score(y[rows], p[rows]) for rows in mixed])
+    each = [
+        stats.somersd(y[query == QUERIES], p[query == QUERIES]).statistic for query in range(40)
+    ]
+    expected = (1 + np.nanmean(each)) / 2
     assert history["v"]["auc"][-1] == pytest.approx(expected)
 
 
@@ -371,3 +373,39 @@ def test_an_ebm_takes_several_targets_but_no_loss_that_joins_rows(homes):
     for objective in ("rank:ndcg", "survival:cox"):
         with pytest.raises(gw.ParameterError, match="not a sum over rows"):
             gw.ExplainableBoostingRegressor(objective=objective).fit(frame, price)
+
+
+@pytest.mark.parametrize("family", [gw.BoostedTreesRegressor, gw.ExplainableBoostingRegressor])
+def test_wild_labels_do_not_move_the_median(homes, family):
+    frame, price = homes
+    dirty = np.where(np.arange(len(price)) % 100 == 0, 99_999_999, price)
+    found = family(objective="reg:absoluteerror").fit(frame, dirty).predict(frame)
+    assert np.median(np.abs(found - price)) < 0.3
+
+
+def test_unlikely_times_count_as_in_xgboost(matrix):
+    times = np.exp(3 * matrix[1])
+    params = {
+        "objective": "survival:aft",
+        "aft_loss_distribution_scale": 0.2,
+        "base_score": 2,
+        "eta": 0,
+    }
+    params["eval_metric"], logs = "aft-nloglik", [{}, {}]
+    for library, log in zip((xgb, xgboost), logs, strict=True):
+        data = library.DMatrix(matrix[0], label_lower_bound=times, label_upper_bound=times)
+        library.train(params, data, 1, evals=[(data, "v")], evals_result=log)
+    assert logs[0]["v"]["aft-nloglik"] == pytest.approx(logs[1]["v"]["aft-nloglik"])
+
+
+def test_targets_match_by_name_and_ids_are_never_features(homes):
+    frame, price = homes
+    y = pl.DataFrame({"up": price, "down": -price})
+    model = gw.BoostedTreesRegressor().fit(frame, y, eval_set=[(frame, y[:, ::-1])])
+    assert model.evals_result()["validation_0"]["rmse"][-1] < 0.3
+    assert model.score(frame, y[:, ::-1]) == model.score(frame, y)
+    ids = np.arange(len(price)) // 10
+    ranker = gw.BoostedTreesRanker(n_estimators=1).fit(
+        frame.with_columns(qid=ids), price > 10, qid=ids
+    )
+    assert list(ranker.feature_names_in_) == frame.columns

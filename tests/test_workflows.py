@@ -306,3 +306,49 @@ def test_attributes_outlast_a_fit_and_a_file(matrix):
 
     booster = gw.train({}, gw.Dataset(*matrix), 3, callbacks=[Note()])
     assert xgb.Booster(model_file=booster.save_raw()).attributes() == {"round1": "1", "round2": "2"}
+
+
+def test_a_resumed_fit_keeps_its_schedule_labels_and_constraints(loans, tmp_path):
+    def classifier(rounds, **options):
+        watchers = [
+            callbacks.LearningRateScheduler(lambda at: 0.5 * 0.8**at),
+            callbacks.TrainingCheckPoint(tmp_path, interval=3),
+        ]
+        return gw.BoostedTreesClassifier(n_estimators=rounds, callbacks=watchers, **options)
+
+    whole = classifier(8, monotone_constraints={"age": 1}).fit(loans, "defaulted")
+    resumed = classifier(5).fit(loans, "defaulted", xgb_model=tmp_path / "model_3.json")
+    assert resumed.get_dump() == whole.get_dump()
+    resumed.load_model(tmp_path / "model_6.json")
+    assert set(resumed.predict(loans)) == {"yes", "no"}
+
+
+def test_a_later_fit_inherits_neither_the_last_rate_nor_another_marker(matrix):
+    data = gw.Dataset(*matrix)
+    first = gw.train({"eta": 0.2}, data, 2, callbacks=[callbacks.LearningRateScheduler([0.2, 0])])
+    assert (
+        gw.train({}, data, 1, xgb_model=first).get_dump()[2]
+        == gw.train({"eta": 0.2}, data, 2).get_dump()[1]
+    )
+    with pytest.raises(gw.ParameterError, match="without missing="):
+        gw.train({}, gw.Dataset(*matrix, missing=0), xgb_model=first)
+
+
+def test_a_manual_loop_with_small_weights_equals_the_built_in_loss(matrix, rng):
+    data = gw.Dataset(*matrix, weight=rng.uniform(0, 0.1, 600))
+    booster, weights = xgb.Booster({"max_depth": 3}, [data]), data.get_weight()
+    for at in range(3):
+        booster.boost(data, at, grad=weights * (booster.predict(data) - matrix[1]), hess=weights)
+    np.testing.assert_allclose(
+        booster.predict(data), gw.train({"max_depth": 3}, data, 3).predict(data), atol=1e-6
+    )
+    booster.feature_names = list("abcde")
+    assert set(booster.get_score()) <= set("abcde")
+
+
+def test_a_column_of_groups_is_no_feature(loans):
+    keep = Keep()
+    gw.cv(
+        {}, gw.Dataset(loans.drop("defaulted"), np.arange(1500)), 1, groups="age", callbacks=[keep]
+    )
+    assert keep.folds[0].bst.feature_names == ["income", "region"]

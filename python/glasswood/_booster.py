@@ -34,7 +34,7 @@ class Booster(TreeModel):
 
     Args:
         params: The parameters of `update`, of `eval`, and of a fit that continues it.
-        cache: The data sets that `update` will get. They are only checked: nothing is cached.
+        cache: The training set first. It gives the intercept, if `predict` precedes any round.
         model_file: A file to load, its bytes, or another `Booster`.
     """
 
@@ -51,6 +51,7 @@ class Booster(TreeModel):
         self._fitted: _core.Forest | None = None
         self._threads = 0
         self._params: Texts = {}
+        self._training_set = cache[0] if cache else None
         if isinstance(model_file, Booster):
             vars(self).update(vars(model_file))
         elif model_file is not None:
@@ -68,6 +69,8 @@ class Booster(TreeModel):
 
     @property
     def _forest(self) -> _core.Forest:
+        if self._fitted is None and self._training_set is not None:
+            self._add_rounds(self._training_set, 0, None)
         if self._fitted is None:
             raise GlasswoodError("this Booster holds no model; get one from train or load_model")
         return self._fitted
@@ -86,6 +89,7 @@ class Booster(TreeModel):
         approx_contribs: bool = False,
         pred_interactions: bool = False,
         validate_features: bool = True,
+        training: bool = False,
         iteration_range: Rounds = None,
         base_margin: Any = None,
         strict_shape: bool = False,
@@ -100,6 +104,7 @@ class Booster(TreeModel):
                 value last. They add up to the margin.
             approx_contribs: Must be false: the exact values are quick.
             validate_features: Must be true: columns are always matched.
+            training: Must be false: it is for DART.
             pred_interactions: Return a square of that width for each row and class.
             iteration_range: Use the rounds in [start, end). An end of 0 means the last.
             base_margin: As for `Dataset`. Required if the model was trained with one, unless the
@@ -107,9 +112,9 @@ class Booster(TreeModel):
             strict_shape: Keep the class axis even if it has length 1. Leaves then have the shape
                 (rows, rounds, classes, trees per class and round).
         """
-        if approx_contribs or not validate_features:
+        if approx_contribs or training or not validate_features:
             raise ParameterError(
-                "approx_contribs=True and validate_features=False are not supported; drop them"
+                "approx_contribs, training and validate_features keep their defaults; drop them"
             )
         if not (pred_leaf or pred_contribs or pred_interactions):
             output = "margin" if output_margin else "prediction"
@@ -186,12 +191,16 @@ class Booster(TreeModel):
         self, dtrain: Dataset, iteration: int | None = None, fobj: Objective | None = None
     ) -> None:
         """Adds round number `iteration`. Each call bins the data, so `train` is quicker."""
-        from ._training import train
-
         rounds = 0 if self._fitted is None else self._fitted.rounds
         if iteration not in (None, rounds):
             raise ParameterError(f"the next round is {rounds}, not {iteration}")
-        self._fitted = train({}, dtrain, 1, obj=fobj, xgb_model=self)._fitted
+        self._add_rounds(dtrain, 1, fobj)
+
+    def _add_rounds(self, data: Dataset, rounds: int, obj: Objective | None) -> None:
+        from ._training import train
+
+        self._fitted = train({}, data, rounds, obj=obj, xgb_model=self)._fitted
+        self._training_set = None
 
     def boost(self, dtrain: Dataset, iteration: int | None = None, *, grad: Any, hess: Any) -> None:
         """`update` with these derivatives."""
@@ -261,6 +270,10 @@ class Booster(TreeModel):
     def feature_names(self) -> list[str] | None:
         return self._forest.feature_names
 
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._fitted = self._forest.with_names(None if names is None else list(map(str, names)))
+
     @property
     def best_iteration(self) -> int:
         """The round that early stopping chose, from 0."""
@@ -306,6 +319,7 @@ class Booster(TreeModel):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._training_set = None
         self._fitted = state["model"] and _core.Forest(state["model"])
         self._threads, self._params = state["threads"], state.get("params", {})
 

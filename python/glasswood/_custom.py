@@ -27,6 +27,7 @@ class Custom:
             if function is not None and not callable(function):
                 raise ParameterError(f"{name} must be a function, not {function!r}")
         self._datasets, self._obj, self._metric = datasets, obj, metric
+        self._factors = [_weight_factor(data) for data in datasets if obj is not None]
         self.objective = None if obj is None else self._derivatives
         self.metric = None if metric is None else self._scores
 
@@ -54,7 +55,7 @@ class Custom:
                     f"the custom objective's {role} has shape {array.shape}, "
                     f"but the margins have {margins.shape}"
                 )
-            return array.reshape(-1)
+            return array.reshape(-1) * self._factors[position]
 
         return flattened(both[0], "gradient"), flattened(both[1], "hessian")
 
@@ -68,6 +69,13 @@ class Custom:
             raise DataError(
                 f"a custom metric must return (name, score) or a list of such pairs, not {given!r}"
             ) from None
+
+
+def _weight_factor(data: Dataset) -> float:
+    """The core scales up weights that average under 1, but an objective reads them unscaled."""
+    weights = data._weights_by_row()
+    positive = np.empty(0) if weights is None else weights[weights > 0]
+    return 1 / min(1, float(positive.mean())) if len(positive) else 1
 
 
 def _takes_weights(function: Any) -> bool:

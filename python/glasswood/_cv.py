@@ -1,5 +1,6 @@
 """`cv`, with XGBoost's signature."""
 
+import copy
 import dataclasses
 import importlib.util
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from ._custom import Custom, Metric, Objective
 from ._dataset import Dataset
 from ._parameters import Given, whole_number
 from ._training import Plan, check_dataset, prepare, run, sort_callbacks
-from .callbacks import EvaluationMonitor, TrainingCallback
+from .callbacks import EvaluationMonitor, TrainingCallback, TrainingCheckPoint
 from .errors import DataError, ParameterError
 
 
@@ -58,7 +59,8 @@ def cv(
     Args:
         nfold: The number of folds.
         stratified: Give each fold the same share of every label.
-        groups: An id for each row; rows with the same id stay in one fold. Queries always do.
+        groups: An id for each row, or the name of such a column, which is then not a feature. Rows
+            with the same id stay in one fold. Queries always do.
         folds: A scikit-learn splitter, or pairs of training and test rows, in place of `nfold`.
         metrics: They replace `eval_metric`.
         fpreproc: Takes a fold's training set, test set and parameters, and returns those to use.
@@ -72,6 +74,9 @@ def cv(
     if metrics:
         pairs = [*(pair for pair in pairs if pair[0] != "eval_metric"), ("eval_metric", metrics)]
     ids = dtrain._queries if groups is None else _group_numbers(groups, dtrain)
+    if isinstance(groups, str):
+        dtrain = copy.copy(dtrain)
+        dtrain._features = dtrain._features.without(groups)
     if folds is None:
         key = whole_number(seed, "seed", least=0) if shuffle else None
         folds = _divide(dtrain, whole_number(nfold, "nfold"), key, ids, stratified)
@@ -95,12 +100,14 @@ def cv(
     checked = [each for _, each in prepared]
     plan = Plan("cross_validate", checked, [], None, Custom(datasets, obj, custom_metric))
     plan.early_stopping, watchers = sort_callbacks(callbacks, early_stopping_rounds, maximize)
+    if any(isinstance(watcher, TrainingCheckPoint) for watcher in watchers):
+        raise ParameterError("cv has a model for each fold, so it takes no checkpoint")
     if verbose_eval:
         watchers.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
     first = Booster._of(None, checked[0].threads, prepared[0][0])
     hooks, forests, history = run(plan, datasets, first, watchers)
     vars(first)["cvfolds"] = [
-        Fold(Booster._of(forest.with_attributes(dtrain._columns), own.threads, texts), *part[:2])
+        Fold(Booster._of(forest.with_attributes(dtrain._notes), own.threads, texts), *part[:2])
         for forest, (texts, own), part in zip(forests, prepared, parts, strict=True)
     ]
     hooks.finish(forests[0])

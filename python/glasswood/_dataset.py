@@ -89,12 +89,13 @@ class Dataset:
         self._base_margin: Floats | float | None = None
         self._queries: NDArray[np.int64] | None = None
         self._bounds: dict[str, Floats] = {}
-        # The columns that a model remembers, besides its features.
-        self._columns: dict[str, str] = {}
+        # What a model keeps among its attributes, such as the name of its offset's column.
+        self._notes: dict[str, str] = {}
         resolved = {role: _vectors.resolve(frame, values, role) for role, values in info.items()}
         self.set_info(group=group, feature_weights=feature_weights, **resolved)
+        self._weights_by_row()  # Checks their number.
         columns = {BASE_MARGIN_COLUMN: base_margin, QUERY_COLUMN: qid}
-        self._columns = {role: name for role, name in columns.items() if isinstance(name, str)}
+        self._notes = {role: name for role, name in columns.items() if isinstance(name, str)}
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -172,22 +173,16 @@ class Dataset:
         )
 
     def set_weight(self, weight: Any) -> None:
+        """Weights per query may come before the queries do."""
         weights = None if weight is None else _vectors.as_floats(weight, "weight")
-        is_by_query = (
-            weights is not None
-            and len(self.get_group()) > 0
-            and weights.shape == self.get_group().shape
-        )
-        self._weight = (
-            weights
-            if weights is None or is_by_query
-            else _vectors.one_per_row(weights, self.num_row(), "weight")
-        )
+        if weights is not None and not (weights.ndim == 1 and len(weights) < self.num_row()):
+            weights = _vectors.one_per_row(weights, self.num_row(), "weight")
+        self._weight = weights
 
     def set_base_margin(self, margin: Any) -> None:
         self._base_margin = None if margin is None else _vectors.margins(margin, self.num_row())
-        self._columns = {
-            role: name for role, name in self._columns.items() if role != BASE_MARGIN_COLUMN
+        self._notes = {
+            role: name for role, name in self._notes.items() if role != BASE_MARGIN_COLUMN
         }
 
     def set_group(self, group: Any) -> None:
@@ -230,9 +225,14 @@ class Dataset:
         return _vectors.one_per_row(_vectors.as_floats(values, role), self.num_row(), role)
 
     def _weights_by_row(self) -> Floats | None:
-        if self._weight is None or self._queries is None or len(self._weight) == self.num_row():
-            return self._weight
-        return _vectors.one_per_row(self._weight, len(self.get_group()), "weight")[self._queries]
+        weights, queries = self._weight, self._queries
+        if (
+            weights is not None
+            and queries is not None
+            and len(weights) == len(self.get_group()) < len(queries)
+        ):
+            return weights[queries]
+        return None if weights is None else _vectors.one_per_row(weights, self.num_row(), "weight")
 
     def _margins(self, column: str | None) -> Floats | float | None:
         """Its own base margins, else those in the column that training took them from."""
@@ -256,6 +256,8 @@ class Dataset:
             labels, upper = (self._bounds[role] for role in _BOUNDS)
         elif objective == "survival:aft" and labels is not None and labels.shape[1:] == (2,):
             labels, upper = labels.T.copy()
+        if labels is not None and upper is not None:
+            labels = np.where(np.isneginf(labels), 0, labels)
         if labels is None:
             raise DataError("training and evaluation need labels; pass label= to the Dataset")
         rows, features = self._features.shape

@@ -22,6 +22,8 @@ from ._vectors import Floats
 from .callbacks import EvalsLog
 from .errors import DataError, ModelFileError, ParameterError, SchemaError
 
+TARGETS = "targets"
+
 
 class Part(NamedTuple):
     """The rows of a training or an evaluation set, as an estimator's caller gives them."""
@@ -32,6 +34,8 @@ class Part(NamedTuple):
     base_margin: Any = None
     qid: Any = None
     group: Any = None
+    ignored: str | None = None
+    """A column that is no feature, if X has it."""
 
 
 class Estimator(Model, BaseEstimator):  # type: ignore[misc]
@@ -45,12 +49,15 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
         training, labels = _unlabelled(given, is_classifier, missing=missing, **options)
         classes = _labels.find_classes(labels) if is_classifier else None
         training.set_label(labels if classes is None else _labels.encode(labels, classes))
+        if labels.ndim == 2 and (targets := _target_names(given.y)):
+            training._notes[TARGETS] = json.dumps(targets)
         named: list[tuple[Dataset, str]] = []
         for part in evals:
             data, name = training, f"validation_{len(named)}"
             if any(own is not same for own, same in zip(part, given, strict=True)):
                 try:
-                    data = _evaluation_set(part, given.weight, classes, missing)
+                    own_y = in_training_order(part.y, training._notes)
+                    data = _evaluation_set(part._replace(y=own_y), given.weight, classes, missing)
                 except DataError as error:
                     raise type(error)(f'evaluation set "{name}": {error}') from None
             named.append((data, name))
@@ -58,7 +65,7 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy, or R² for a regressor. The arguments after X may name its columns."""
-        X = as_frame(X)
+        X, y = as_frame(X), in_training_order(y, self._compiled.attributes)
         names = [name for given in (y, sample_weight) for name in _vectors.names(X, given)]
         y = _vectors.resolve(X, y, "y")
         y = _vectors.as_array(y, "y") if names else y
@@ -136,6 +143,19 @@ class Regressor(RegressorMixin):  # type: ignore[misc]
     score = Estimator.score
 
 
+def _target_names(y: Any) -> list[str]:
+    names = list(getattr(y, "columns", y if isinstance(y, list | tuple) else ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def in_training_order(y: Any, notes: dict[str, str]) -> Any:
+    """Several targets match by name, as features do."""
+    known = json.loads(notes.get(TARGETS, "[]"))
+    if not known or sorted(_target_names(y)) != sorted(known):
+        return y
+    return known if isinstance(y, list | tuple) else y[known]
+
+
 def as_seed(random_state: Any) -> Any:
     """A number drawn from a generator; anything else as it is."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
@@ -173,7 +193,7 @@ def restoring() -> Iterator[None]:
 def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Dataset, NDArray[Any]]:
     """A data set that still lacks its labels, and those as an array."""
     info = part._asdict()
-    X, y = info.pop("X"), info.pop("y")
+    X, y, ignored = info.pop("X"), info.pop("y"), info.pop("ignored")
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None")
     frame = as_frame(X)
@@ -183,7 +203,7 @@ def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Datase
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     if is_classifier or not _vectors.has_columns(labels, frame.shape[0]):
         labels = _vectors.one_per_row(labels, frame.shape[0], "y")
-    return Dataset(frame, _exclude=[y], **info, **options), labels
+    return Dataset(frame, _exclude=[y, ignored], **info, **options), labels
 
 
 def _evaluation_set(

@@ -62,6 +62,22 @@ class Features:
         part.frame, part.shape = self.frame.take(rows), (len(rows), self.shape[1])
         return part
 
+    def without(self, column: str) -> Self:
+        kept = [
+            at
+            for at, place in enumerate(self._positions)
+            if (self.frame.names or [])[place] != column
+        ]
+        other = copy.copy(self)
+        other._positions, other.shape = (
+            [self._positions[at] for at in kept],
+            (self.shape[0], len(kept)),
+        )
+        other.names, other._types = (
+            values and [values[at] for at in kept] for values in (self.names, self._types)
+        )
+        return other
+
     def named(self, names: Sequence[str] | None) -> Self:
         other = copy.copy(self)
         other.names = None if names is None else self._checked_names(names, self.names)

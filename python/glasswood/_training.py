@@ -127,9 +127,9 @@ def run(
     checked, training = plan.params[0], datasets[0]
     for watcher in watchers:
         if isinstance(watcher, LearningRateScheduler):
-            watcher._check(checked.rounds)
+            watcher._fit_to(0 if plan.model is None else plan.model.rounds, checked.rounds)
     attributes = {} if plan.model is None else plan.model.attributes
-    attributes |= training._columns
+    attributes |= training._notes
     names = training.feature_names if plan.model is None else plan.model.feature_names
     booster._fitted, told = None, dict(booster._params)
 
@@ -182,8 +182,13 @@ def sort_callbacks(
     stopping = [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
     if patience:
         stopping.append(EarlyStopping(patience, maximize=maximize))
-    elif maximize is not None:
-        raise ParameterError("maximize applies to early_stopping_rounds, which is not set")
+    elif stopping and maximize not in (None, stopping[0].maximize):
+        raise ParameterError("maximize applies to early_stopping_rounds; set it on the callback")
+    if any(type(each).after_iteration is not EarlyStopping.after_iteration for each in stopping):
+        raise ParameterError(
+            "EarlyStopping decides in the core, so its after_iteration cannot be overridden; "
+            "derive from TrainingCallback"
+        )
     if len(stopping) > 1:
         raise ParameterError("early stopping is given twice; keep one")
     watchers = [callback for callback in callbacks if type(callback) is not EarlyStopping]

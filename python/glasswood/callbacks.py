@@ -108,23 +108,38 @@ class EvaluationMonitor(TrainingCallback):
 
 
 class LearningRateScheduler(TrainingCallback):
-    """Sets each round's learning rate, from a function of the round's number or from a list."""
+    """Sets each round's learning rate, from a function of the round's number or from a list.
+
+    A continued fit goes on counting the model's rounds, unless a list is too short for that: it
+    then holds the rates of the new rounds.
+    """
 
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
             raise ParameterError("learning_rates must be a function or a list")
         self.learning_rates = learning_rates if callable(learning_rates) else list(learning_rates)
 
+    def before_training(self, model: Booster) -> Booster:
+        self._own = {name: text for name, text in model._params.items() if name == "learning_rate"}
+        return model
+
     def before_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
-        rates = self.learning_rates
-        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        rates, at = self.learning_rates, self._first + epoch
+        model.set_param("learning_rate", rates(at) if callable(rates) else rates[at])
         return False
 
-    def _check(self, rounds: int) -> None:
-        if not callable(self.learning_rates) and len(self.learning_rates) < rounds:
-            raise ParameterError(
-                f"got {len(self.learning_rates)} learning rates for {rounds} rounds"
-            )
+    def after_training(self, model: Booster) -> Booster:
+        """A later fit should not inherit the last rate."""
+        model._params = {
+            name: text for name, text in model._params.items() if name != "learning_rate"
+        } | self._own
+        return model
+
+    def _fit_to(self, earlier: int, rounds: int) -> None:
+        count = earlier + rounds if callable(self.learning_rates) else len(self.learning_rates)
+        if count < rounds:
+            raise ParameterError(f"got {count} learning rates for {rounds} rounds")
+        self._first = earlier if count >= earlier + rounds else 0
 
 
 class TrainingCheckPoint(TrainingCallback):

@@ -129,7 +129,7 @@ class _ExplainableBoosting(AdditiveModel):
             training._features, self.feature_types, self.monotone_constraints, named, self.exclude
         )
         is_survival = self.objective.startswith(("aft", "survival:aft"))
-        common = training.feature_names, training._columns, "survival:aft" if is_survival else ""
+        common = training.feature_names, training._notes, "survival:aft" if is_survival else ""
         datasets = [training._lend(*common, self.feature_types is not None)]
         datasets += [data._lend(*common, True) for data, _ in evals]
         reporter, watchers = _BagReporter(self.callback), self._watchers()
@@ -152,7 +152,7 @@ class _ExplainableBoosting(AdditiveModel):
                 hooks,
             )
         model = model.with_attributes(
-            training._columns | ({RENAMES: json.dumps(renames)} if renames else {})
+            training._notes | ({RENAMES: json.dumps(renames)} if renames else {})
         )
         self._adopt(model, classes, as_log(history))
         hooks.finish([])

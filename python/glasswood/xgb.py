@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import callbacks as callback
 from ._booster import Booster
+from ._core import __version__
 from ._cv import cv
 from ._dataset import Dataset as DMatrix
 from ._dataset import QuantileDataset as QuantileDMatrix
@@ -24,6 +25,7 @@ __all__ = [
     "XGBClassifier",
     "XGBRanker",
     "XGBRegressor",
+    "__version__",
     "callback",
     "cv",
     "train",

@@ -88,6 +88,10 @@ impl PyForest {
         Ok(PyForest(self.0.slice(rounds).map_err(raise)?.into()))
     }
 
+    fn with_names(&self, names: Option<Vec<String>>) -> PyResult<Self> {
+        Ok(PyForest(Forest::clone(&self.0).with_names(names).map_err(raise)?.into()))
+    }
+
     fn with_missing(&self, marker: f64) -> PyResult<Self> {
         Ok(PyForest(Forest::clone(&self.0).with_missing(marker).map_err(raise)?.into()))
     }

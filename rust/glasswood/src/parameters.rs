@@ -78,7 +78,8 @@ macro_rules! parameters {
                 $($(
                     let $value = self.$name;
                     $crate::error::ensure!(
-                        $is_valid, Parameter, "{} must be {}, not {:?}", stringify!($name), $range, $value
+                        $is_valid, Parameter, "{} must be {}, not {}", stringify!($name), $range,
+                        format!("{:?}", $value).trim_start_matches("Some(").trim_end_matches(')')
                     );
                 )?)+
                 Ok(())

@@ -89,6 +89,17 @@ impl Params {
         self
     }
 
+    /// The monotone and the interaction constraints, as they are parsed.
+    pub(super) fn constraints_as_text(&self) -> [String; 2] {
+        let signs =
+            self.monotone_constraints.directions.iter().map(|(feature, way)| (feature, way.sign()));
+        [
+            serde_json::json!(Vec::from_iter(signs)),
+            serde_json::json!(self.interaction_constraints.0),
+        ]
+        .map(|json| json.to_string())
+    }
+
     pub(super) fn constraints(&self, schema: &Schema) -> Result<Constraints> {
         let (count, Monotone { directions, features }) =
             (schema.kinds().len(), &self.monotone_constraints);

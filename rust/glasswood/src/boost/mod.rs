@@ -8,6 +8,7 @@ mod round;
 mod session;
 mod settings;
 mod start;
+mod training_rows;
 
 use std::sync::Arc;
 
@@ -100,7 +101,7 @@ impl<'a> Trainer<'a> {
         self
     }
 
-    /// Calls this before every round, with the round's number in this fit. It may change the
+    /// Calls this before every round, with the round's number in the model. It may change the
     /// parameters of single trees, such as the learning rate, the depth and the sampling.
     ///
     /// ```
@@ -233,9 +234,9 @@ impl Watchers<'_> {
                 break;
             }
             if let Some(schedule) = &mut self.schedule {
-                sessions
-                    .iter_mut()
-                    .try_for_each(|session| session.adjust(|params| schedule(round, params)))?;
+                sessions.iter_mut().try_for_each(|session| {
+                    session.adjust(|params| schedule(earlier_rounds + round, params))
+                })?;
             }
             sessions.par_iter_mut().try_for_each(Session::step)?;
             extend(&mut history, &sessions);

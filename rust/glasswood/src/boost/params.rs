@@ -111,7 +111,7 @@ parameters! {
     /// The quantiles that `reg:quantileerror` predicts, in ascending order.
     quantile_alpha: Vec<f64> = Vec::new();
     /// For `reg:tweedie`: near 1 it is like Poisson, near 2 like gamma.
-    tweedie_variance_power: f64 = 1.5, if |v| v > 1.0 && v < 2.0 => "between 1 and 2";
+    tweedie_variance_power: f64 = 1.5, if |v| v > 1.0 && v < 2.0 => "above 1 (count:poisson) and below 2 (reg:gamma)";
     /// The noise on the logarithm of the time, for `survival:aft`.
     aft_loss_distribution: Distribution = Distribution::Normal;
     /// The factor on that noise.
@@ -196,7 +196,7 @@ impl Params {
         for (given, text) in pairs {
             let Some((_, same, remedy)) = WITHOUT_COUNTERPART.iter().find(|known| known.0 == given)
             else {
-                ours.push((given, text));
+                ours.push((given, if text == "reg:linear" { "reg:squarederror" } else { text }));
                 continue;
             };
             let number =

@@ -1,167 +1,72 @@
 //! One boosting round: derivatives, the trees of each output, and the new margins.
 
-use std::borrow::Cow;
-use std::sync::Mutex;
-
 use fearless_simd::Simd;
 use rayon::prelude::*;
 
+use super::Params;
 use super::evaluation::write_margins;
-use super::{Params, Setup, start};
-use crate::data::Dataset;
+use super::training_rows::{TrainingRows, Workspace};
 use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::gradients::{self, Gradients, Packed, Scale};
 use crate::grow::{Constraints, Grower, GrownTree, Settings};
 use crate::math;
 use crate::memory::zeros;
-use crate::objective::{
-    Derivatives, Goal, Margins, Objective, Timeline, custom_derivatives, log_normalisers, log_time,
-};
+use crate::objective::{Derivatives, Margins, custom_derivatives, log_normalisers};
 use crate::parallel::lock;
 use crate::rng::Key;
 use crate::rows::{Run, judge_each};
 use crate::sampling::{RowSample, SamplingMethod, sample_by_gradient};
 use crate::simd::vectorized;
-use crate::sum::{Pair, order_free_sum, weighted_mean};
+use crate::sum::Pair;
 use crate::transform::Transform;
 
 /// Past this, the squares in a gain could overflow.
 const MAX_DERIVATIVE: f64 = 1e110;
 const ROWS_PER_TASK: usize = 1 << 14;
 
-/// The memory that one tree needs while it grows.
-struct Workspace {
-    packed: Vec<Packed>,
-    room: Vec<u16>,
+/// What grows a round's trees.
+#[derive(Clone, Copy)]
+pub(super) struct Growing<'a> {
+    pub grower: &'a Grower,
+    pub settings: &'a Settings,
+    pub constraints: &'a Constraints,
 }
 
-/// The training rows, and what stays the same from round to round.
-pub(super) struct Rounds<'a> {
-    pub outputs: usize,
-    goal: Goal,
-    setup: &'a Setup<'a>,
-    data: &'a Dataset<'a>,
-    /// Target after target. Survival times are held as logarithms, the upper bounds in `log_upper`.
-    labels: Cow<'a, [f64]>,
-    log_upper: Vec<f64>,
-    mean_labels: Vec<f64>,
-    timeline: Option<Timeline>,
-    weights: Option<Cow<'a, [f64]>>,
-    total_weight: f64,
-    has_zero_weights: bool,
-    idle_workspaces: Mutex<Vec<Workspace>>,
+/// A round before its trees.
+pub(super) struct Round<'a> {
+    rows: &'a TrainingRows<'a>,
+    params: &'a Params,
+    key: Key,
+    intercepts: Vec<f64>,
+    normalisers: Vec<f64>,
+    /// Output after output, if the derivatives do not follow row by row.
+    given: Vec<Pair>,
 }
 
-/// The weights that the derivatives get.
-fn training_weights<'a>(
-    params: &Params,
-    data: &'a Dataset,
-    is_custom: bool,
-) -> Option<Cow<'a, [f64]>> {
-    let weights = data.weights();
-    if is_custom {
-        let flags = |all: &[f64]| all.iter().map(|&weight| f64::from(weight > 0.0)).collect();
-        return weights.filter(|all| all.contains(&0.0)).map(flags);
-    }
-    if let (Some(queries), Some(all), true) =
-        (&data.queries, weights, params.objective.is_ranking())
-    {
-        let each = queries.iter().map(|rows| all[rows[0] as usize]).filter(|weight| *weight > 0.0);
-        let mean = weighted_mean(&Vec::from_iter(each), None);
-        return Some(all.iter().map(|weight| weight / mean).collect());
-    }
-    if params.scale_pos_weight == 1.0 {
-        return weights.map(Cow::Borrowed);
-    }
-    let scaled = |(row, &label): (usize, &f64)| {
-        data.weight(row) * if label == 1.0 { params.scale_pos_weight } else { 1.0 }
-    };
-    Some(data.labels.iter().enumerate().map(scaled).collect())
-}
-
-impl<'a> Rounds<'a> {
-    pub fn new(
-        params: &Params,
-        data: &'a Dataset<'a>,
-        outputs: usize,
-        setup: &'a Setup<'a>,
-    ) -> Result<Self> {
-        let (goal, is_custom) = (params.goal(), setup.objective.is_some());
-        ensure!(
-            params.scale_pos_weight == 1.0 || (!is_custom && outputs == 1),
-            Parameter,
-            "scale_pos_weight is for one label and a built-in objective; use sample weights"
-        );
-        if !is_custom {
-            goal.check_data(data, outputs)?;
-        }
-        let weights = training_weights(params, data, is_custom);
-        let (mut labels, mut log_upper) =
-            (start::by_output(data.labels, data.targets()), Vec::new());
-        if goal.objective == Objective::Aft {
-            log_upper.extend(
-                data.upper_bounds.unwrap_or(data.labels).iter().map(|&time| log_time(time)),
-            );
-            labels = labels.iter().map(|&time| log_time(time)).collect();
-        }
-        let mean = |labels: &[f64]| weighted_mean(labels, weights.as_deref());
-        Ok(Rounds {
-            outputs,
-            mean_labels: labels.chunks(data.rows()).map(mean).collect(),
-            timeline: (goal.objective == Objective::Cox)
-                .then(|| Timeline::new(data.labels, data.weights())),
-            total_weight: weights.as_deref().map_or(data.rows() as f64, order_free_sum),
-            has_zero_weights: weights.as_ref().is_some_and(|weights| weights.contains(&0.0)),
-            idle_workspaces: Mutex::default(),
-            goal,
-            setup,
-            data,
-            labels,
-            log_upper,
-            weights,
-        })
-    }
-
-    fn labels(&self, output: usize) -> &[f64] {
-        &self.labels[output % self.data.targets() * self.data.rows()..][..self.data.rows()]
-    }
-
-    /// The constant margins that minimise the loss.
-    pub fn intercepts(&self) -> Vec<f64> {
-        let (weights, simd) = (self.weights.as_deref(), self.setup.runtime.simd);
-        if self.goal.objective.is_multiclass() {
-            return Goal::class_intercepts(&self.labels, weights, self.outputs);
-        }
-        let intercept = |output| {
-            self.goal.intercept(output, (self.labels(output), &self.log_upper), weights, simd)
-        };
-        (0..self.outputs).into_par_iter().map(intercept).collect()
-    }
-
+impl<'a> Round<'a> {
     /// Does the part of a round's derivatives that needs all rows or all outputs.
-    pub fn begin<'r>(
-        &'r self,
-        params: &'r Params,
+    pub fn begin(
+        rows: &'a TrainingRows<'a>,
+        params: &'a Params,
         model: &Forest,
         sums: &[f64],
-    ) -> Result<Round<'r>> {
-        let (data, runtime, objective) = (self.data, &self.setup.runtime, self.goal.objective);
+    ) -> Result<Self> {
+        let (data, runtime, objective) = (rows.data, &rows.setup.runtime, rows.goal.objective);
         let key = Key::new(params.seed as u64).at(model.rounds() as u64);
         let intercepts = model.intercepts_for(data);
-        let mut round =
-            Round { rounds: self, params, key, intercepts, normalisers: vec![], given: vec![] };
-        if let Some(custom) = self.setup.objective {
-            let mut margins = zeros(data.rows(), self.outputs)?;
+        let mut round = Round { rows, params, key, intercepts, normalisers: vec![], given: vec![] };
+        if let Some(custom) = rows.setup.objective {
+            let mut margins = zeros(data.rows(), rows.outputs)?;
             write_margins(sums, &round.intercepts, Transform::Identity, &mut margins, runtime.simd);
             round.given = custom_derivatives(custom, &margins, data)?;
-        } else if let Some(timeline) = &self.timeline {
+        } else if let Some(timeline) = &rows.timeline {
             round.given = zeros(data.rows(), 1)?;
             timeline.derivatives(sums, &mut round.given, runtime.simd);
         } else if let Some(queries) = data.queries.as_ref().filter(|_| objective.is_ranking()) {
             round.given = zeros(data.rows(), 1)?;
-            let (rows, at) = ((data.labels, &**queries), (sums, key.at(u64::MAX)));
-            self.goal.ranking.derivatives(objective, rows, at, &mut round.given, runtime);
+            let (labels, at) = ((data.labels, &**queries), (sums, key.at(u64::MAX)));
+            rows.goal.ranking.derivatives(objective, labels, at, &mut round.given, runtime);
         } else if objective.is_multiclass() {
             const BLOCK: usize = 1024;
             let (sums, intercepts) = (Vec::from_iter(sums.chunks(data.rows())), &round.intercepts);
@@ -175,46 +80,25 @@ impl<'a> Rounds<'a> {
         runtime.interrupt.check()?;
         Ok(round)
     }
-}
 
-/// What grows a round's trees.
-#[derive(Clone, Copy)]
-pub(super) struct Growing<'a> {
-    pub grower: &'a Grower,
-    pub settings: &'a Settings,
-    pub constraints: &'a Constraints,
-}
-
-/// A round before its trees.
-pub(super) struct Round<'a> {
-    rounds: &'a Rounds<'a>,
-    params: &'a Params,
-    key: Key,
-    intercepts: Vec<f64>,
-    normalisers: Vec<f64>,
-    /// Output after output, if the derivatives do not follow row by row.
-    given: Vec<Pair>,
-}
-
-impl Round<'_> {
     fn margins<'m>(&'m self, output: usize, sums: &'m [f64]) -> Margins<'m> {
         Margins {
             output,
             intercept: self.intercepts[output],
             sums,
-            labels: self.rounds.labels(output),
+            labels: self.rows.labels(output),
             extra: if self.normalisers.is_empty() {
-                &self.rounds.log_upper
+                &self.rows.log_upper
             } else {
                 &self.normalisers
             },
             given: self.given.chunks(sums.len()).nth(output).unwrap_or_default(),
-            weights: self.rounds.weights.as_deref(),
+            weights: self.rows.weights.as_deref(),
         }
     }
 
     fn derivatives(&self, at: Margins) -> Derivatives {
-        let Rounds { goal, mean_labels, total_weight, setup, .. } = self.rounds;
+        let TrainingRows { goal, mean_labels, total_weight, setup, .. } = self.rows;
         let sizes = [mean_labels[at.output % mean_labels.len()], *total_weight];
         Derivatives::new(goal, at, sizes, setup.runtime.simd)
     }
@@ -224,7 +108,7 @@ impl Round<'_> {
         let size = packed.len().div_ceil(rayon::current_num_threads()).clamp(1024, ROWS_PER_TASK);
         let write = |(task, packed): (usize, &mut [Packed])| {
             let at = at.slice(task * size..task * size + packed.len());
-            vectorized!(self.rounds.setup.runtime.simd, simd => {
+            vectorized!(self.rows.setup.runtime.simd, simd => {
                 derivatives.write(simd, at, packed);
                 gradients::largest(packed, at.weights)
             })
@@ -234,7 +118,7 @@ impl Round<'_> {
 
     /// Each row's weighted hessians, summed over the outputs.
     pub fn hessians(&self, sums: &[f64]) -> Result<Vec<f64>> {
-        let rows = self.rounds.data.rows();
+        let rows = self.rows.data.rows();
         let (mut totals, mut packed) = (zeros::<f64>(rows, 1)?, zeros(rows, 1)?);
         for (output, sums) in sums.chunks(rows).enumerate() {
             let at = self.margins(output, sums);
@@ -245,14 +129,14 @@ impl Round<'_> {
                     * derivatives.units.hessian;
             }
         }
-        let weights = self.rounds.weights.iter().flat_map(|weights| weights.iter());
+        let weights = self.rows.weights.iter().flat_map(|weights| weights.iter());
         totals.iter_mut().zip(weights).for_each(|(total, weight)| *total *= weight);
         Ok(totals)
     }
 
     /// Grows the trees, output after output, and adds them to `sums`.
     pub fn grow(&self, growing: Growing, sums: &mut [f64]) -> Result<Vec<GrownTree>> {
-        let (count, rows) = (self.params.num_parallel_tree, self.rounds.data.rows());
+        let (count, rows) = (self.params.num_parallel_tree, self.rows.data.rows());
         let fit_output = |(output, sums): (usize, &mut [f64])| {
             // All of an output's trees are fitted at the margins that the round began with.
             let first = (count > 1).then(|| sums.to_vec());
@@ -263,7 +147,7 @@ impl Round<'_> {
         };
         let trees: Vec<Result<Vec<_>>> =
             sums.par_chunks_mut(rows).enumerate().map(fit_output).collect();
-        self.rounds.setup.runtime.interrupt.check()?;
+        self.rows.setup.runtime.interrupt.check()?;
         Ok(trees.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
@@ -274,7 +158,7 @@ impl Round<'_> {
         sums: &mut [f64],
         key: Key,
     ) -> Result<GrownTree> {
-        let Rounds { setup, total_weight, idle_workspaces, .. } = self.rounds;
+        let TrainingRows { setup, total_weight, idle_workspaces, .. } = self.rows;
         let (matrix, simd, interrupt) =
             (grower.matrix(), setup.runtime.simd, &setup.runtime.interrupt);
         interrupt.check()?;
@@ -320,7 +204,7 @@ impl Round<'_> {
                 }
                 let choice = Choice {
                     sample: sample.map(|sample| (sample, rows.start)),
-                    weights: at.weights.filter(|_| self.rounds.has_zero_weights),
+                    weights: at.weights.filter(|_| self.rows.has_zero_weights),
                     marked: is_by_gradient.then_some(packed),
                 };
                 let (used, unused) = choice.divide(simd, Run::whole(shard, room));
@@ -331,7 +215,7 @@ impl Round<'_> {
         let (total, runs, unused): (Vec<_>, Vec<_>, Vec<_>) = prepared.into_iter().collect();
         let total = total.into_iter().fold(Pair::default(), |a, b| a + b);
 
-        let gradients = Gradients { packed, weights: self.rounds.weights.as_deref(), scale };
+        let gradients = Gradients { packed, weights: self.rows.weights.as_deref(), scale };
         let (tree, mut arrivals) =
             grower.grow((settings, constraints), gradients, runs, total, key.at(1));
         interrupt.check()?;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::evaluation::Evaluation;
-use super::round::{Growing, Rounds};
+use super::round::{Growing, Round};
+use super::training_rows::TrainingRows;
 use super::{Params, Setup, TreeMethod, start};
 use crate::binning::{BinnedMatrix, Bins, Proposer, choose_bins};
 use crate::callback::Curve;
@@ -20,7 +21,7 @@ pub(super) struct Session<'a> {
     constraints: Constraints,
     setup: &'a Setup<'a>,
     data: &'a Dataset<'a>,
-    rounds: Rounds<'a>,
+    rows: TrainingRows<'a>,
     /// The training rows' margins without the intercepts, output after output.
     sums: Vec<f64>,
     grower: Option<Grower>,
@@ -39,8 +40,8 @@ impl<'a> Session<'a> {
         params.validate()?;
         data.check_size()?;
         let (runtime, outputs) = (&setup.runtime, params.outputs(data, setup)?);
-        let rounds = Rounds::new(&params, data, outputs, setup)?;
-        let model = start::first_model(&params, data, &rounds, setup)?;
+        let rows = TrainingRows::new(&params, data, outputs, setup)?;
+        let model = start::first_model(&params, data, &rows, setup)?;
         let constraints = params.constraints(&model.schema)?;
         let evaluation =
             |&(name, eval): &(&str, &'a Dataset<'a>)| match std::ptr::addr_eq(eval, data) {
@@ -56,7 +57,7 @@ impl<'a> Session<'a> {
             constraints,
             setup,
             data,
-            rounds,
+            rows,
             grower: None,
             proposer: None,
         };
@@ -109,7 +110,7 @@ impl<'a> Session<'a> {
     /// Adds one round and scores it.
     pub fn step(&mut self) -> Result<()> {
         let (number, setup) = (self.model.rounds(), self.setup);
-        let round = self.rounds.begin(&self.params, &self.model, &self.sums)?;
+        let round = Round::begin(&self.rows, &self.params, &self.model, &self.sums)?;
         if let Some(proposer) = self.proposer.take() {
             self.grower = None;
             let bins = proposer.propose(&round.hessians(&self.sums)?)?;

@@ -14,16 +14,16 @@ use crate::parameters::{class_count, is_size};
 /// Without it, a leaf of rows with no counts would fall without end.
 const POISSON_MAX_STEP: f64 = 0.7;
 const TOP_PAIRS: usize = 32;
+const CONSTRAINTS: [&str; 2] = ["monotone_constraints", "interaction_constraints"];
 
 impl Params {
     /// The defaults, but with what a model knows of its own fit: its objective, that objective's
-    /// parameters, and its trees per round.
+    /// parameters, its constraints and its trees per round.
     pub fn of_model(model: &Forest) -> Result<Self> {
         let mut params = Params::default().num_parallel_tree(model.parallel_trees);
         params.objective = model.objective.parse().unwrap_or(params.objective);
-        let known = params.shaping().map(|(name, ..)| name);
-        let saved =
-            model.objective_params.iter().filter(|(name, _)| known.contains(&name.as_str()));
+        let known = [&params.shaping().map(|(name, ..)| name)[..], &CONSTRAINTS].concat();
+        let saved = model.params.iter().filter(|(name, _)| known.contains(&name.as_str()));
         params.with_texts(saved.map(|(name, value)| (name.as_str(), value.as_str())))
     }
 
@@ -72,12 +72,13 @@ impl Params {
         both.filter(|(own, default)| own.1 != default.1).map(|(own, _)| own)
     }
 
-    pub(super) fn objective_params(&self) -> BTreeMap<String, String> {
+    pub(super) fn remembered(&self) -> BTreeMap<String, String> {
         let own = Params { eval_metric: Vec::new(), ..self.clone() };
-        own.shaping_given()
-            .filter(|given| given.2)
-            .map(|(name, value, _)| (name.to_owned(), value))
-            .collect()
+        let shaping =
+            own.shaping_given().filter(|given| given.2).map(|(name, value, _)| (name, value));
+        let constraints =
+            CONSTRAINTS.into_iter().zip(self.constraints_as_text()).filter(|given| given.1 != "[]");
+        shaping.chain(constraints).map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     pub(super) fn validate(&self) -> Result<()> {

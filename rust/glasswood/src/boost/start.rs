@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::round::Rounds;
+use super::training_rows::TrainingRows;
 use super::{Params, Setup};
-use crate::data::{BaseMargin, Dataset, Features, Schema};
+use crate::data::{BaseMargin, Convention, Dataset, Features, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
 use crate::memory::zeros;
@@ -15,22 +15,25 @@ use crate::predict::{Output, PredictOptions};
 use crate::transform::Transform;
 use crate::tree::Rule;
 
-/// XGBoost's, for a loss that it cannot fit an intercept to.
+/// XGBoost's, for a loss that it cannot fit an intercept to. Many scripts spell it out.
 const DEFAULT_SCORE: f64 = 0.5;
 
 pub(super) fn first_model(
     params: &Params,
     data: &Dataset,
-    rounds: &Rounds,
+    rows: &TrainingRows,
     setup: &Setup,
 ) -> Result<Forest> {
-    let (objective, outputs) = (params.objective, rounds.outputs);
+    let (objective, outputs) = (params.objective, rows.outputs);
     ensure!(
-        params.base_score.is_none() || data.base_margin.is_none(),
+        params.base_score.is_none_or(|score| score == DEFAULT_SCORE) || data.base_margin.is_none(),
         Parameter,
         "base_margin replaces base_score; give one of them"
     );
-    let given = params.base_score.and_then(|score| objective.margin_of(score));
+    let given = params
+        .base_score
+        .filter(|_| data.base_margin.is_none())
+        .and_then(|score| objective.margin_of(score));
     let mut model = match setup.earlier {
         Some(earlier) => {
             check_earlier(params, earlier, outputs, given)?;
@@ -41,7 +44,7 @@ pub(super) fn first_model(
             {
                 _ if data.base_margin.is_some() => vec![0.0; outputs],
                 Some(margin) => vec![margin; outputs],
-                None => rounds.intercepts(),
+                None => rows.intercepts(),
             };
             let schema = Schema::infer(data.table, data.weights())?;
             Forest::new(schema, String::new(), Transform::Identity, intercepts)
@@ -57,8 +60,7 @@ pub(super) fn first_model(
         );
     }
     (model.objective, model.transform) = (objective.to_string(), objective.transform(outputs));
-    (model.objective_params, model.parallel_trees) =
-        (params.objective_params(), params.num_parallel_tree);
+    (model.params, model.parallel_trees) = (params.remembered(), params.num_parallel_tree);
     model.needs_base_margin |= data.base_margin.is_some();
     model.best_round = None;
     Ok(model)
@@ -187,6 +189,14 @@ impl Forest {
             model.trees.push(tree);
         }
         model.schema = schema.into();
+        // XGBoost's files do not record their marker.
+        ensure!(
+            data.table.missing().is_none()
+                || self.schema.missing.is_some()
+                || self.schema.convention == Convention::Xgboost,
+            Parameter,
+            "the model was fitted without missing=, which would change what its trees mean; drop it"
+        );
         model.with_missing(data.table.missing().unwrap_or(f64::NAN))
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result, suggestion};
 
 /// A feature, by name or by position.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(untagged)]
 pub enum FeatureId {
     /// The name of its column; if the columns have none, `f0` or `feature_0000` and so on.

@@ -9,7 +9,7 @@ use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::math::ln;
 use crate::memory::zeros;
-use crate::objective::{Loss, MAX_LOG, Slopes, Units, log_time, weighted_quantile};
+use crate::objective::{Loss, MAX_LOG, Slopes, Units, log_time, typical_size, weighted_quantile};
 use crate::parallel::Runtime;
 use crate::simd::{Lanes, SimdLevel, inlined, vectorized};
 use crate::sum::{order_free_sum, weighted_mean};
@@ -98,7 +98,7 @@ impl Targets {
                 Loss::LogLoss | Loss::CrossEntropy | Loss::Aft(_) => 1.0,
                 Loss::PseudoHuber(_) => weighted_quantile(&Vec::from_iter(sizes), None, 0.5),
                 Loss::AbsoluteError | Loss::Quantile => {
-                    weighted_mean(&Vec::from_iter(sizes.map(f64::sqrt)), Some(&weights)).powi(2)
+                    typical_size(sizes.collect(), Some(&weights))
                 }
                 _ => weighted_mean(&Vec::from_iter(sizes), Some(&weights)),
             }

@@ -23,8 +23,8 @@ use crate::tree::Tree;
 pub struct Forest {
     pub(crate) schema: Arc<Schema>,
     pub(crate) objective: String,
-    /// Those of its parameters that are not at their defaults, by XGBoost's names.
-    pub(crate) objective_params: BTreeMap<String, String>,
+    /// What a continued fit inherits: the objective's parameters and any constraints, as text.
+    pub(crate) params: BTreeMap<String, String>,
     pub(crate) transform: Transform,
     pub(crate) intercepts: Vec<f64>,
     pub(crate) needs_base_margin: bool,
@@ -67,7 +67,7 @@ impl Forest {
         Forest {
             schema: Arc::new(schema),
             objective,
-            objective_params: BTreeMap::new(),
+            params: BTreeMap::new(),
             transform,
             intercepts,
             needs_base_margin: false,
@@ -102,7 +102,7 @@ impl Forest {
         Ok(Forest {
             schema: self.schema.clone(),
             objective: self.objective.clone(),
-            objective_params: self.objective_params.clone(),
+            params: self.params.clone(),
             intercepts: self.intercepts.clone(),
             attributes: self.attributes.clone(),
             trees,
@@ -182,6 +182,12 @@ impl Forest {
             ensure!(own == marker, Parameter, "missing={marker}, but the model has missing={own}");
         }
         Ok(self)
+    }
+
+    /// The same model with other names for its features, or with none.
+    pub fn with_names(mut self, names: Option<Vec<String>>) -> Result<Self> {
+        Arc::make_mut(&mut self.schema).names = names;
+        self.schema.validate().map(|()| self)
     }
 
     pub(crate) fn trees_per_round(&self) -> usize {

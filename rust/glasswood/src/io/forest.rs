@@ -17,7 +17,7 @@ use crate::tree::{Node, Rule, Split, Tree};
 pub(super) struct SavedForest {
     objective: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    objective_params: BTreeMap<String, String>,
+    params: BTreeMap<String, String>,
     transform: Transform,
     parallel_trees: usize,
     intercepts: Vec<f64>,
@@ -52,7 +52,7 @@ impl SavedForest {
     pub fn new(model: &Forest) -> Self {
         SavedForest {
             objective: model.objective.clone(),
-            objective_params: model.objective_params.clone(),
+            params: model.params.clone(),
             transform: model.transform,
             parallel_trees: model.parallel_trees,
             intercepts: model.intercepts.clone(),
@@ -84,7 +84,7 @@ impl SavedForest {
         trees.into_iter().for_each(|tree| model.push(tree));
         (model.parallel_trees, model.needs_base_margin) =
             (self.parallel_trees, self.needs_base_margin);
-        (model.best_round, model.objective_params) = (self.best_round, self.objective_params);
+        (model.best_round, model.params) = (self.best_round, self.params);
         Ok(model)
     }
 }

@@ -95,7 +95,7 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     for (name, value) in blocks.filter_map(Value::as_object).flatten() {
         // The largest 32-bit number stands for a default.
         if let Some(value) = value.as_str().filter(|value| *value != u32::MAX.to_string()) {
-            forest.objective_params.insert(name.clone(), value.to_owned());
+            forest.params.insert(name.clone(), value.to_owned());
         }
     }
     let groups = list(model, "tree_info")?;

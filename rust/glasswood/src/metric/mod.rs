@@ -41,7 +41,7 @@ pub enum Metric {
     /// `error`, or `error@0.7`: the share of rows misjudged by "prediction above this threshold".
     Error(f64),
     /// `auc`: area under the ROC curve; for many classes, each against the rest, by prevalence; for
-    /// a ranking, the mean over the queries that have both classes.
+    /// a ranking, the share of pairs in the right order, as a mean over the queries that have any.
     Auc,
     /// `aucpr`: area under the precision-recall curve; for many classes or queries, their mean.
     AucPr,
@@ -145,6 +145,7 @@ impl Metric {
             Mape => Labels::NotZero,
             PoissonNll | TweedieNll(_) => Labels::NotNegative,
             GammaNll | GammaDeviance => Labels::Positive,
+            Auc if objective.is_ranking() => Labels::Any,
             LogLoss | Error(_) | Auc | AucPr => Labels::Shares,
             Ndcg(_) => goal.ranking.labels(),
             Map(_) | Precision(_) => Labels::Flags,

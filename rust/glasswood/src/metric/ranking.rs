@@ -20,7 +20,7 @@ pub(super) fn mean(metric: Metric, ranking: Ranking, scores: &[f64], data: &Data
                 let top = top.unwrap_or(usize::MAX).min(rows.len());
                 ranked(data.labels)[..top].iter().sum::<f64>() / top as f64
             }
-            Metric::Auc => curve::roc_area(&ranked(scores), &ranked(data.labels), None),
+            Metric::Auc => concordance(&ranked(scores), &ranked(data.labels)),
             _ => curve::precision_recall_area(&ranked(scores), &ranked(data.labels), None),
         };
         if value.is_nan() { (0.0, 0.0) } else { (value, data.weight(rows[0] as usize)) }
@@ -28,6 +28,28 @@ pub(super) fn mean(metric: Metric, ranking: Ranking, scores: &[f64], data: &Data
     let (values, weights): (Vec<f64>, Vec<f64>) =
         queries.par_iter().with_min_len(16).map_init(Vec::new, score).unzip();
     weighted_mean(&values, Some(&weights))
+}
+
+/// Of the pairs that differ in label, the share in the right order. Tied scores count half.
+fn concordance(scores: &[f64], labels: &[f64]) -> f64 {
+    let mut sorted = labels.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let same: usize = sorted.chunk_by(f64::eq).map(|run| run.len() * run.len()).sum();
+    let (mut above, mut lead) = (Vec::<f64>::new(), 0.0);
+    for tied in scores.chunk_by(f64::eq) {
+        let labels = &labels[above.len()..][..tied.len()];
+        for label in labels {
+            let [lower, higher] = [
+                above.partition_point(|y| y < label),
+                above.len() - above.partition_point(|y| y <= label),
+            ];
+            lead += higher as f64 - lower as f64;
+        }
+        labels
+            .iter()
+            .for_each(|&label| above.insert(above.partition_point(|&y| y <= label), label));
+    }
+    0.5 + lead / (labels.len() * labels.len() - same) as f64
 }
 
 fn ndcg(mut labels: Vec<f64>, ranking: Ranking, cutoff: Cutoff) -> f64 {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{Metric, positive_ln};
 use crate::data::Dataset;
-use crate::math::{exp, ln, ln_factorial, max};
+use crate::math::{exp, ln, ln_factorial, max, min};
 use crate::objective::{Goal, log_time};
 use crate::simd::{SimdLevel, inlined, vectorized};
 use crate::sum::weighted_mean;
@@ -14,6 +14,8 @@ use crate::transform::likeliest;
 
 /// XGBoost's floor under a probability, which keeps one confident mistake from being infinite.
 const MIN_PROBABILITY: f64 = 1e-16;
+/// Its floor under the likelihood of a time. Past a million, ours falls as densities do.
+const MIN_LIKELIHOOD: f64 = 1e-12;
 const ROWS_PER_TASK: usize = 4096;
 
 pub(super) fn mean(
@@ -103,9 +105,12 @@ fn write_losses(
             goal.aft.for_each(
                 rows,
                 inlined!(|row: usize| [lower[row] - margins[row], upper[row] - margins[row]]),
-                // The density of a time is that of its logarithm over the time.
-                inlined!(|row: usize, all: [f64; 3]| out[row] =
-                    all[0] + if lower[row] == upper[row] { lower[row] } else { 0.0 }),
+                inlined!(|row: usize, all: [f64; 3]| {
+                    // The density of a time is that of its logarithm over the time.
+                    let log = if lower[row] == upper[row] { lower[row] } else { 0.0 };
+                    out[row] =
+                        min(all[0] + log, max(-ln(MIN_LIKELIHOOD), log - ln(MIN_LIKELIHOOD) / 2.0));
+                }),
             );
         }
         Metric::Auc

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, prelude::*};
 use rayon::prelude::*;
 
-use super::{Aft, Goal, Objective, kernels};
+use super::{Aft, Goal, Objective, kernels, typical_size};
 use crate::data::blocks;
 use crate::gradients::Packed;
 use crate::math::{exp, ln, max, quick_exp, quick_ln};
@@ -81,9 +81,10 @@ impl Margins<'_> {
             .reduce(|| 0.0, max)
     }
 
-    /// (mean √|error|)², a size of residual that outliers hardly move.
+    /// The [`typical_size`] of the residuals, found in parallel unless some are far beyond it.
     fn typical_error(self, total_weight: f64, simd: SimdLevel) -> f64 {
-        let grid = Grid::for_total(self.largest_error(simd).sqrt() * total_weight);
+        let largest = self.largest_error(simd);
+        let grid = Grid::for_total(largest.sqrt() * total_weight);
         let in_part = |part: Margins| {
             let mut roots = vec![0.0; part.sums.len()];
             vectorized!(simd, _ => {
@@ -93,7 +94,13 @@ impl Margins<'_> {
             })
         };
         let mean = self.parts().map(in_part).sum::<f64>() / total_weight;
-        max(to_single_precision(mean * mean), 1e-200)
+        let has_outliers = largest > 200.0 * mean * mean;
+        let size = if has_outliers {
+            typical_size(self.errors().collect(), self.weights)
+        } else {
+            mean * mean
+        };
+        max(to_single_precision(size), 1e-200)
     }
 
     fn largest_given(self, simd: SimdLevel) -> Pair {

@@ -77,6 +77,18 @@ pub(crate) fn weighted_quantile(values: &[f64], weights: Option<&[f64]>, share: 
     rows.iter().find(is_reached).or(rows.last()).map_or(0.0, |row| *row.0)
 }
 
+/// (mean √size)², after cutting sizes far beyond nearly all others down: a few wild labels would
+/// otherwise set it, and make a robust loss quadratic for the rest.
+pub(crate) fn typical_size(mut sizes: Vec<f64>, weights: Option<&[f64]>) -> f64 {
+    let counts =
+        |(row, size): &(usize, &f64)| **size > 0.0 && weights.is_none_or(|all| all[*row] > 0.0);
+    let positive = Vec::from_iter(sizes.iter().enumerate().filter(counts).map(|(_, size)| *size));
+    let limit =
+        if positive.is_empty() { 0.0 } else { 32.0 * weighted_quantile(&positive, None, 0.95) };
+    sizes.iter_mut().for_each(|size| *size = size.min(limit).sqrt());
+    weighted_mean(&sizes, weights).powi(2)
+}
+
 /// From the median, by means that weight each label as its hessian does.
 fn huber_centre(labels: &[f64], weights: Option<&[f64]>, slope: f64) -> f64 {
     let mut centre = weighted_quantile(labels, weights, 0.5);
