@@ -2,7 +2,7 @@
 
 use fearless_simd::{prelude::*, u8x16, u16x8, u64x2};
 
-use crate::binning::{Codes, MAX_SHARD_ROWS, Stored, Window};
+use crate::binning::{Codes, MAX_SHARD_ROWS, Member, Stored, Window};
 use crate::simd::{ByteSet, inlined, padded};
 
 /// Rows that are judged at once.
@@ -120,6 +120,13 @@ macro_rules! with_judge {
                     inlined!(|ids: &Step| judge_bytes($simd, &set, codes, ids, is_in_order));
                 $body
             }
+            Codes::Bundled(codes, member) => {
+                let (set, is_in_order) =
+                    (ByteSet::new($simd, &$router.in_bundle(member)), $run.is_in_order);
+                let $judge =
+                    inlined!(|ids: &Step| judge_bytes($simd, &set, codes, ids, is_in_order));
+                $body
+            }
             Codes::Short(codes) => {
                 let $judge = inlined!(|ids: &Step| $router.judge(codes, ids));
                 $body
@@ -169,6 +176,17 @@ impl Router {
     #[inline(always)]
     fn judge<Code: Copy + Into<u32>>(&self, codes: &Window<Code>, ids: &Step) -> u16 {
         judge_each(ids, |id| self.goes_right(codes[id].into()))
+    }
+
+    /// The bits for the bytes of a bundle.
+    fn in_bundle(&self, member: Member) -> [u8; 32] {
+        let usual = self.goes_right(member.implied.into());
+        let mut bits = [if usual { u8::MAX } else { 0 }; 32];
+        for byte in (0..member.cells).map(|cell| member.first + cell) {
+            bits[usize::from(byte / 8)] ^=
+                u8::from(self.goes_right(member.code(byte)) != usual) << (byte % 8);
+        }
+        bits
     }
 
     /// A bit for each row of a shard of a sparse column, set if it goes right.

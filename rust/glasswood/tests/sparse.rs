@@ -134,6 +134,30 @@ fn also_where_cuts_come_from_a_sample() {
 }
 
 #[test]
+fn also_where_columns_never_share_a_row() {
+    for (seed, method) in (0..).zip(METHODS.into_iter().cycle().take(12)) {
+        let shapes = [ordered(1, 0.0), ordered(7, 0.2), categorical(5, 0.1), ordered(40, 0.0)];
+        let mut data = Data::new(seed, 3000, &shapes.repeat(12), Objective::SquaredError);
+        let mut random = Random(seed);
+        for (row, group) in (0..3000).flat_map(|row| [(row, 0..10), (row, 10..18), (row, 18..48)]) {
+            let chosen = group.start + random.below(group.len()) as usize;
+            for at in group {
+                let value = &mut data.columns[at][row];
+                *value = if at == chosen { *value - 2.0 } else { 0.0 };
+            }
+        }
+        let params = Params::default().n_estimators(3).tree_method(method).colsample_bytree(0.9);
+        let params = if method == TreeMethod::Approx { params.max_bin(16) } else { params };
+        assert_same_as_dense(
+            &params,
+            &data,
+            seed % 2 == 0,
+            if seed % 4 < 2 { 0.0 } else { f64::NAN },
+        );
+    }
+}
+
+#[test]
 fn a_damaged_or_huge_matrix_is_refused() {
     let message = |shape, starts: &[i32], columns: &[i32]| {
         Table::csr(shape, starts, columns, &[1.0, 2.0]).err().expect("an error").to_string()

@@ -1,5 +1,7 @@
 //! One feature's values as codes.
 
+use std::ops::Range;
+
 use super::bins::Bins;
 use super::cuts::Cuts;
 use crate::data::{Features, READ_ROWS};
@@ -29,6 +31,8 @@ pub(crate) struct SparseColumn {
     pub implied: u32,
     /// The other rows, in ascending order.
     pub entries: Box<[Stored]>,
+    /// The codes up to the highest among those, less the implied one.
+    pub cells: usize,
 }
 
 impl SparseColumn {
@@ -40,11 +44,24 @@ impl SparseColumn {
     ) -> Self {
         let rows = features.stored_in_column(feature, values).unwrap_or_default();
         let implied = bins.code(features.implied(feature));
-        let mut entries = Vec::with_capacity(rows.len());
-        let coded =
-            rows.iter().zip(values).map(|(&row, value)| Stored { row, code: bins.code(*value) });
-        entries.extend(coded.filter(|entry| entry.code != implied));
-        SparseColumn { implied, entries: entries.into() }
+        let (mut entries, mut last) =
+            (Vec::with_capacity(rows.len()), (f64::NAN, bins.code(f64::NAN)));
+        for (&row, &value) in rows.iter().zip(&*values) {
+            // Many sparse columns store nothing but ones.
+            last = if value == last.0 { last } else { (value, bins.code(value)) };
+            if last.1 != implied {
+                entries.push(Stored { row, code: last.1 });
+            }
+        }
+        let highest = entries.iter().map(|entry| entry.code).max();
+        let cells = highest.map_or(0, |highest| highest + u32::from(highest < implied)) as usize;
+        SparseColumn { implied, entries: entries.into(), cells }
+    }
+
+    pub(super) fn within(&self, rows: &Range<usize>) -> &[Stored] {
+        let [start, end] = [rows.start, rows.end]
+            .map(|row| self.entries.partition_point(|entry| (entry.row as usize) < row));
+        &self.entries[start..end]
     }
 }
 

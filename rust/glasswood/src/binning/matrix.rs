@@ -6,6 +6,7 @@ use num_traits::AsPrimitive;
 use rayon::prelude::*;
 
 use super::bins::Bins;
+use super::bundles::{self, Member};
 use super::coding::{Coder, SparseColumn, Stored};
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
@@ -29,6 +30,8 @@ pub(crate) enum Storage {
     Short(usize),
     Word(usize),
     Sparse(usize),
+    /// A part of this byte column.
+    Bundled(u32, Member),
 }
 
 /// One feature's codes in one shard.
@@ -39,6 +42,7 @@ pub(crate) enum Codes<'a> {
     Word(&'a Window<u32>),
     /// The shard's entries, its first row, and the code of its other rows.
     Sparse(&'a [Stored], u32, u32),
+    Bundled(&'a Window<u8>, Member),
 }
 
 /// The columns of one width: shard after shard, and within a shard column after column.
@@ -102,21 +106,23 @@ impl BinnedMatrix {
             counts[width] += 1;
             (storage(counts[width] - 1), codes)
         };
-        let storage: Vec<_> = bins.iter().enumerate().map(place).collect();
-        let (sparse, full): (Vec<usize>, Vec<usize>) =
+        let mut storage: Vec<_> = bins.iter().enumerate().map(place).collect();
+        let (thin, full): (Vec<usize>, Vec<usize>) =
             (0..bins.len()).partition(|&feature| matches!(storage[feature].0, Storage::Sparse(_)));
-        let column = |values: &mut Vec<f64>, feature: usize| {
+        let column = |values: &mut Vec<f64>, &feature: &usize| {
             runtime.interrupt.check()?;
             Ok(SparseColumn::new(features, feature, &bins[feature], values))
         };
-        let sparse = sparse.into_par_iter().map_init(Vec::new, column).collect::<Result<_>>()?;
+        let mut sparse: Vec<_> =
+            thin.par_iter().map_init(Vec::new, column).collect::<Result<_>>()?;
+        let bundles = bundles::find(&sparse, |at| bins[thin[at]].count(), features.rows());
         let coder = |at: usize| Ok((at, Coder::new(features, at, &bins[at], runtime)?));
         let coders: Vec<_> = full.into_par_iter().map(coder).collect::<Result<_>>()?;
 
         let (rows, threads) = (features.rows(), rayon::current_num_threads());
         let even_share = rows.div_ceil(rows.div_ceil(MAX_SHARD_ROWS).next_multiple_of(threads));
         let shard_rows = even_share.max(MIN_SHARD_ROWS).min(rows).next_multiple_of(64);
-        let mut bytes = Columns::new(counts[0], rows, shard_rows)?;
+        let mut bytes = Columns::new(counts[0] + bundles.len(), rows, shard_rows)?;
         let mut shorts = Columns::new(counts[1], rows, shard_rows)?;
         let mut words = Columns::new(counts[2], rows, shard_rows)?;
         let stride = bytes.stride;
@@ -125,6 +131,14 @@ impl BinnedMatrix {
         let parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
         parts.into_par_iter().try_for_each(|(rows, ((bytes, shorts), words))| {
             let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
+            for (column, members) in (counts[0]..).zip(&bundles) {
+                for &(at, member) in members {
+                    for entry in sparse[at].within(&rows) {
+                        bytes[column * stride + entry.row as usize - rows.start] =
+                            member.byte(entry.code);
+                    }
+                }
+            }
             for group in coders.chunks(64) {
                 for block in blocks(0..rows.len(), READ_ROWS) {
                     runtime.interrupt.check()?;
@@ -142,13 +156,21 @@ impl BinnedMatrix {
                             Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
                             Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
                             Storage::Word(column) => narrow(codes, &mut words[at(column)]),
-                            Storage::Sparse(_) => unreachable!("those have no coder"),
+                            Storage::Sparse(_) | Storage::Bundled(..) => {
+                                unreachable!("those have no coder")
+                            }
                         }
                     }
                 }
             }
             Ok(())
         })?;
+        for (column, members) in (counts[0] as u32..).zip(bundles) {
+            for (at, member) in members {
+                (storage[thin[at]].0, sparse[at].entries) =
+                    (Storage::Bundled(column, member), Box::default());
+            }
+        }
         Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words, sparse })
     }
 
@@ -173,11 +195,11 @@ impl BinnedMatrix {
             Storage::Short(column) => Codes::Short(self.shorts.window(shard, column)),
             Storage::Word(column) => Codes::Word(self.words.window(shard, column)),
             Storage::Sparse(column) => {
-                let (SparseColumn { implied, entries }, rows) =
-                    (&self.sparse[column], self.rows_of(shard));
-                let [start, end] = [rows.start, rows.end]
-                    .map(|row| entries.partition_point(|entry| (entry.row as usize) < row));
-                Codes::Sparse(&entries[start..end], rows.start as u32, *implied)
+                let (column, rows) = (&self.sparse[column], self.rows_of(shard));
+                Codes::Sparse(column.within(&rows), rows.start as u32, column.implied)
+            }
+            Storage::Bundled(column, member) => {
+                Codes::Bundled(self.bytes.window(shard, column as usize), member)
             }
         }
     }
@@ -208,6 +230,9 @@ impl BinnedMatrix {
                     rows.zip(codes.iter().map(|&code| code.into())).for_each(&mut each)
                 }
                 Codes::Word(codes) => rows.zip(codes.iter().copied()).for_each(&mut each),
+                Codes::Bundled(bytes, member) => {
+                    rows.zip(bytes.iter().map(|&byte| member.code(byte))).for_each(&mut each)
+                }
                 Codes::Sparse(..) => unreachable!("visited above"),
             }
         }

@@ -31,9 +31,16 @@ pub(crate) struct Digit {
     column: usize,
 }
 
-/// The features in one byte, the lowest digit first.
+/// The features in one byte: the digits of a number, lowest first, or the members of a bundle.
 pub(crate) struct Slot {
     pub digits: Vec<Digit>,
+    pub is_bundle: bool,
+}
+
+impl Slot {
+    fn is_joint(&self) -> bool {
+        self.digits.len() > 1 && !self.is_bundle
+    }
 }
 
 /// Up to [`PLANE_SLOTS`] consecutive slots, row by row.
@@ -53,7 +60,7 @@ impl Plane {
 }
 
 pub(crate) struct Packing {
-    /// Those with several digits come first.
+    /// The joint ones come first.
     pub slots: Vec<Slot>,
     /// The columns of those slots. The others are the matrix's own.
     shared: Columns<u8>,
@@ -64,7 +71,7 @@ impl Packing {
     /// Features share a slot only while it has at most `max_codes` codes.
     pub fn new(matrix: &BinnedMatrix, max_codes: usize, runtime: &Runtime) -> Result<Self> {
         let slots = fill_slots(matrix, max_codes.min(256));
-        let count = slots.partition_point(|slot| slot.digits.len() > 1);
+        let count = slots.partition_point(Slot::is_joint);
         let mut shared = Columns::new(count, matrix.rows, matrix.shard_rows)?;
         let (stride, shards) = (shared.stride, shared.shards_mut().take(matrix.shards()));
         shards.collect::<Vec<_>>().into_par_iter().enumerate().for_each(|(shard, columns)| {
@@ -92,9 +99,9 @@ impl Packing {
         shard: usize,
         slot: usize,
     ) -> &'a Window<u8> {
-        match self.slots[slot].digits[..] {
-            [only] => matrix.byte_column(shard, only.column),
-            _ => self.shared.window(shard, slot),
+        match &self.slots[slot] {
+            own if own.is_joint() => self.shared.window(shard, slot),
+            own => matrix.byte_column(shard, own.digits[0].column),
         }
     }
 
@@ -121,23 +128,29 @@ impl Packing {
 
 /// Starts each slot with the largest feature left, and tops it up with the largest that fit.
 fn fill_slots(matrix: &BinnedMatrix, max_codes: usize) -> Vec<Slot> {
-    let mut by_radix = vec![Vec::new(); 257];
+    let (mut by_radix, mut members) = (vec![Vec::new(); 257], Vec::new());
     for (feature, &(storage, radix)) in matrix.storage.iter().enumerate().rev() {
-        if let Storage::Byte(column) = storage {
-            by_radix[radix].push(Digit { feature, radix, column });
+        match storage {
+            Storage::Byte(column) => by_radix[radix].push(Digit { feature, radix, column }),
+            Storage::Bundled(column, _) => {
+                members.push(Digit { feature, radix, column: column as usize })
+            }
+            _ => {}
         }
     }
     let mut take_largest = |most: usize| by_radix[..=most].iter_mut().rev().find_map(Vec::pop);
-    let mut slots = Vec::new();
+    let bundles = members.chunk_by(|a, b| a.column == b.column);
+    let mut slots =
+        Vec::from_iter(bundles.map(|digits| Slot { digits: digits.to_vec(), is_bundle: true }));
     while let Some(first) = take_largest(256) {
         let (mut digits, mut codes) = (vec![first], first.radix);
         while let Some(digit) = take_largest(max_codes / codes) {
             codes *= digit.radix;
             digits.push(digit);
         }
-        slots.push(Slot { digits });
+        slots.push(Slot { digits, is_bundle: false });
     }
-    slots.sort_by_key(|slot| (slot.digits.len() == 1, slot.digits[0].feature));
+    slots.sort_by_key(|slot| (!slot.is_joint(), slot.digits[0].feature));
     slots
 }
 

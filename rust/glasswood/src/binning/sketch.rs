@@ -138,8 +138,13 @@ impl Survey<'_> {
     fn of_sparse(&self, feature: usize, stored: &mut Vec<f64>) -> Summary {
         let rows = self.features.stored_in_column(feature, stored).unwrap_or_default();
         let tally = |weight: &dyn Fn(usize) -> f64, total: f64| {
-            let weights = rows.iter().map(|&row| weight(row as usize));
-            let mut all: Vec<(f64, f64)> = stored.iter().copied().zip(weights).collect();
+            let mut all: Vec<(f64, f64)> = Vec::new();
+            for (&row, &value) in rows.iter().zip(&*stored) {
+                match all.last_mut() {
+                    Some(last) if last.0 == value => last.1 += weight(row as usize),
+                    _ => all.push((value, weight(row as usize))),
+                }
+            }
             let rest = all.iter().fold(total, |rest, entry| rest - entry.1);
             all.push((self.features.implied(feature), rest));
             all.retain(|entry| entry.1 > 0.0);

@@ -112,7 +112,7 @@ impl Histograms {
         for (feature, bins) in bins.iter().enumerate() {
             let is_thin = |rows, per_bin| bins.starts().is_some() && rows < per_bin * bins.count();
             match (matrix.storage[feature].0, matrix.sparse_column(feature)) {
-                (Storage::Byte(_), _) => {}
+                (Storage::Byte(_) | Storage::Bundled(..), _) => {}
                 (_, None) if is_thin(matrix.rows, MIN_ROWS_PER_BIN) => sorted.push(feature),
                 (_, None) => wide.push(feature),
                 (_, Some(column)) if column.entries.is_empty() => {}

@@ -10,7 +10,7 @@ use fearless_simd::{f64x2, prelude::*};
 
 use super::scatter::{Cells, Scatter};
 use super::{Block, Histograms, Source};
-use crate::binning::{Bins, PLANE_SLOTS, Packing};
+use crate::binning::{Bins, Digit, Member, PLANE_SLOTS, Packing, Storage};
 use crate::data::blocks;
 use crate::gradients::Gradients;
 use crate::parallel::has_idle_thread;
@@ -93,6 +93,17 @@ impl Histograms {
         vectorized!(self.runtime.simd, simd => {
             for (&slot, cells) in slots.iter().zip(&mut scatter.cells) {
                 let digits = &self.packing.slots[slot].digits;
+                if self.packing.slots[slot].is_bundle {
+                    let total = cells.iter().fold(Pair::default(), |total, cell| total + *cell);
+                    for &Digit { feature, .. } in digits {
+                        let Storage::Bundled(_, member) = self.matrix.storage[feature].0 else { continue };
+                        take_member(cells, member, total, &mut scatter.digit_cells);
+                        let place = self.places[feature].clone();
+                        drain(simd, &mut scatter.digit_cells, self.bins[feature].count(), &mut totals[place]);
+                    }
+                    cells[0] = Pair::default();
+                    continue;
+                }
                 let mut codes: usize = digits.iter().map(|digit| digit.radix).product();
                 for (at, digit) in digits.iter().enumerate().rev() {
                     let own = if at == 0 {
@@ -134,6 +145,17 @@ impl Histograms {
             spare.push(totals);
         }
     }
+}
+
+/// Moves one member's sums out of a bundle's cells, which added up to `total`.
+#[inline(always)]
+fn take_member(bundle: &mut Cells, member: Member, total: Pair, own: &mut Cells) {
+    let mut rest = total;
+    for byte in (0..member.cells).map(|cell| member.first + cell) {
+        let sums = std::mem::take(&mut bundle[usize::from(byte)]);
+        (own[member.code(byte) as usize], rest) = (sums, rest - sums);
+    }
+    own[usize::from(member.implied)] = rest;
 }
 
 /// Takes the highest digit out of joint sums: writes its own sums to `own`, and leaves the lower

@@ -37,12 +37,9 @@ pub(super) fn layout(
     matrix: &BinnedMatrix,
     places: &mut [Range<usize>],
 ) -> Vec<Block> {
-    let size = |&feature: &usize| {
-        let entries = matrix.sparse_column(feature).map_or(&[][..], |column| &column.entries);
-        let highest = entries.iter().fold(0, |highest, entry| entry.code.max(highest));
-        (entries.len(), (highest + u32::from(highest < implied(matrix, feature))) as usize)
-    };
-    let (entries, cells): (Vec<usize>, Vec<usize>) = features.par_iter().map(size).unzip();
+    let columns = features.iter().filter_map(|&feature| matrix.sparse_column(feature));
+    let (entries, cells): (Vec<_>, Vec<_>) =
+        columns.map(|column| (column.entries.len(), column.cells)).unzip();
     let (total, all_cells) = (entries.iter().sum::<usize>(), cells.iter().sum::<usize>());
     let threads = rayon::current_num_threads();
     let wanted = if all_cells < BLOCK_CELLS / 8 {

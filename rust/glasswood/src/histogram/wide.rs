@@ -145,7 +145,7 @@ impl Histograms {
             match self.matrix.codes(shard, feature) {
                 Codes::Short(codes) => add_rows(codes, ids, pairs, cells),
                 Codes::Word(codes) => add_rows(codes, ids, pairs, cells),
-                Codes::Byte(_) | Codes::Sparse(..) => unreachable!("those are in other blocks"),
+                _ => unreachable!("those are in other blocks"),
             }
         }
     }
