@@ -178,3 +178,14 @@ output = booster.{call}
 print(peak() - before - len(rows) * output.strides[0] - {data_bytes})
 """
     assert int(run(script).stdout) < 8 * 2**20
+
+
+@linux
+def test_a_deep_exact_tree_takes_memory_in_proportion_to_its_rows():
+    script = """
+X = np.random.default_rng(0).normal(size=(150_000, 2))
+before = peak(reset=True)
+gw.train({"tree_method": "exact", "max_depth": 0, "lambda": 0}, gw.Dataset(X, np.sin(1e4 * X[:, 0]) + X[:, 1]), 1)
+print(peak() - before)
+"""
+    assert int(run(script).stdout) < 150_000 * 2000

@@ -1,5 +1,7 @@
 //! The rows of a node, and how a split divides them.
 
+use std::ops::Range;
+
 use fearless_simd::{prelude::*, u8x16, u16x8, u64x2};
 
 use crate::binning::{Codes, MAX_SHARD_ROWS, Member, Stored, Window};
@@ -104,10 +106,13 @@ pub(crate) fn count_rows(runs: &[Run]) -> usize {
     runs.iter().map(|run| run.ids.len()).sum()
 }
 
-/// A split in terms of bin codes: one bit per code, set if it goes right.
+/// A split in terms of bin codes.
 pub(crate) struct Router {
-    /// At least 32 bytes.
+    /// A bit for each code, set if it goes right: at least 32 bytes, and for a threshold no more.
     bits: Vec<u8>,
+    /// For a threshold, the codes that go right. Bits for all would make a deep tree on very many
+    /// bins quadratic.
+    range: Option<Range<u32>>,
 }
 
 /// Evaluates `$body` with `$judge` bound to the router's test for these codes and this run.
@@ -149,18 +154,20 @@ macro_rules! with_judge {
 impl Router {
     /// Of so many bins, those from `first` on go right.
     pub fn from_bin(bins: usize, first: usize, missing_goes_left: bool) -> Self {
-        let mut bits = vec![u8::MAX; (bins / 8 + 1).max(32)];
-        bits[..first / 8].fill(0);
-        bits[first / 8] <<= first % 8;
-        bits[bins / 8] &= !(u8::from(missing_goes_left) << (bins % 8));
-        Router { bits }
+        let end = bins + usize::from(!missing_goes_left);
+        let below =
+            |limit: usize, byte: usize| ((1u16 << limit.saturating_sub(8 * byte).min(8)) - 1) as u8;
+        let bits = (0..32).map(|byte| below(end, byte) & !below(first, byte)).collect();
+        Router { bits, range: Some(first as u32..end as u32) }
     }
 
     /// Of so many bins, those in `set` go right.
     pub fn among(bins: usize, set: &[u32], missing_goes_left: bool) -> Self {
-        let mut router = Router::from_bin(bins, bins, missing_goes_left);
-        set.iter().for_each(|&bin| router.bits[bin as usize / 8] |= 1 << (bin % 8));
-        router
+        let mut bits = vec![0; (bins / 8 + 1).max(32)];
+        for code in set.iter().copied().chain((!missing_goes_left).then_some(bins as u32)) {
+            bits[code as usize / 8] |= 1 << (code % 8);
+        }
+        Router { bits, range: None }
     }
 
     #[inline(always)]
@@ -170,7 +177,10 @@ impl Router {
 
     #[inline(always)]
     pub fn goes_right(&self, code: u32) -> bool {
-        self.bits[code as usize / 8] >> (code % 8) & 1 == 1
+        match &self.range {
+            Some(range) => code.wrapping_sub(range.start) < range.end - range.start,
+            None => self.bits[code as usize / 8] >> (code % 8) & 1 == 1,
+        }
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Metrics that are means over queries.
 
+use std::iter::successors;
+
 use rayon::prelude::*;
 
 use super::{Cutoff, Metric, curve};
@@ -35,19 +37,23 @@ fn concordance(scores: &[f64], labels: &[f64]) -> f64 {
     let mut sorted = labels.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let same: usize = sorted.chunk_by(f64::eq).map(|run| run.len() * run.len()).sum();
-    let (mut above, mut lead) = (Vec::<f64>::new(), 0.0);
+    sorted.dedup();
+    let mut grades = labels.iter().map(|label| sorted.partition_point(|lower| lower < label));
+    // How many rows of each grade rank higher, as a Fenwick tree.
+    let (mut counts, mut seen, mut lead) = (vec![0.0; sorted.len() + 1], 0.0, 0.0);
     for tied in scores.chunk_by(f64::eq) {
-        let labels = &labels[above.len()..][..tied.len()];
-        for label in labels {
-            let [lower, higher] = [
-                above.partition_point(|y| y < label),
-                above.len() - above.partition_point(|y| y <= label),
-            ];
-            lead += higher as f64 - lower as f64;
+        let grades = Vec::from_iter(grades.by_ref().take(tied.len()));
+        let below = |grade: usize| -> f64 {
+            successors(Some(grade), |&at| (at > 0).then(|| at & (at - 1)))
+                .map(|at| counts[at])
+                .sum()
+        };
+        lead += grades.iter().map(|&grade| seen - below(grade + 1) - below(grade)).sum::<f64>();
+        for grade in grades {
+            let covering = successors(Some(grade + 1), |at| Some(at + (at & at.wrapping_neg())));
+            covering.take_while(|&at| at <= sorted.len()).for_each(|at| counts[at] += 1.0);
+            seen += 1.0;
         }
-        labels
-            .iter()
-            .for_each(|&label| above.insert(above.partition_point(|&y| y <= label), label));
     }
     0.5 + lead / (labels.len() * labels.len() - same) as f64
 }
