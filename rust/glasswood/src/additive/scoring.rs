@@ -107,9 +107,10 @@ pub(crate) fn add_scores<const TERMS: usize>(
     }
     let outputs = margins.len() / rows;
     for (row, margins) in margins.chunks_exact_mut(outputs).enumerate() {
-        let scores: [&[f64]; TERMS] = std::array::from_fn(|term| {
-            &tables[term][cells[term][row] as usize * outputs..][..outputs]
-        });
+        let mut scores = tables;
+        for term in 0..TERMS {
+            scores[term] = &tables[term][cells[term][row] as usize * outputs..][..outputs];
+        }
         for (output, margin) in margins.iter_mut().enumerate() {
             *margin = scores.iter().fold(*margin, |sum, scores| sum + scores[output]);
         }

@@ -234,9 +234,10 @@ fn add_some<S: Simd, const TERMS: usize>(
     }
     let tables = updates.map(|update| update.1);
     for (row, sums) in (0..BLOCK_ROWS).zip(change.chunks_exact_mut(outputs)) {
-        let values: [&[Lanes]; TERMS] = from_fn(inlined!(
-            |term: usize| &tables[term][cells[term][row] as usize * outputs..][..outputs]
-        ));
+        let mut values: [&[Lanes]; TERMS] = [&[]; TERMS];
+        for term in 0..TERMS {
+            values[term] = &tables[term][cells[term][row] as usize * outputs..][..outputs];
+        }
         for (output, sum) in sums.iter_mut().enumerate() {
             let mut total = sum.get(simd);
             for values in values {

@@ -9,7 +9,7 @@ use crate::binning::{Bins, Stored};
 use crate::gradients::Gradients;
 use crate::histogram::{Block, BlockSums, Entry};
 use crate::sampling::ColumnSample;
-use crate::simd::{inlined, prefetch};
+use crate::simd::{inlined, prefetch, vectorized};
 use crate::sum::Pair;
 
 /// Fewer rows' gradients stay in the cache without help.
@@ -70,24 +70,22 @@ impl Listing for (&[Stored], &Gradients<'_>) {
 }
 
 impl Growth<'_, '_> {
-    #[inline(always)]
-    pub(super) fn search_block<S: Simd>(
+    pub(super) fn search_block(
         &self,
-        simd: S,
         search: &mut Search,
         (block, sums): (&Block, &BlockSums),
         columns: &ColumnSample,
     ) {
         let histograms = &self.grower.histograms;
         let Scratch { listed, entries, order } = &mut *self.grower.scratch.get();
-        let limits = self.settings.categories;
+        let (limits, level) = (self.settings.categories, histograms.runtime.simd);
         let signed = inlined!(|feature| (feature, self.constraints.sign(feature)));
         let codes = inlined!(|feature: usize| Codes {
             missing: histograms.bins[feature].count() as u32,
             implied: histograms.matrix.sparse_column(feature).map(|column| column.implied),
         });
         match sums {
-            BlockSums::Narrow(all) => {
+            BlockSums::Narrow(all) => vectorized!(level, simd => {
                 for &feature in block.features.iter().filter(|&&at| columns.contains(at)) {
                     let totals = histograms.totals_of(feature, all);
                     if let Bins::Categories(count) = histograms.bins[feature] {
@@ -97,8 +95,8 @@ impl Growth<'_, '_> {
                         ordered::search(simd, search, signed(feature), totals);
                     }
                 }
-            }
-            BlockSums::Wide(list) => {
+            }),
+            BlockSums::Wide(list) => vectorized!(level, simd => {
                 let is_sparse = codes(block.features[0]).implied.is_some();
                 for (feature, items) in list.features() {
                     let items = &list.items[items];
@@ -119,13 +117,13 @@ impl Growth<'_, '_> {
                         );
                     }
                 }
-            }
-            BlockSums::Sorted(list) => {
+            }),
+            BlockSums::Sorted(list) => vectorized!(level, simd => {
                 for (feature, items) in list.features().filter(|(at, _)| columns.contains(*at)) {
                     let items = (&list.items[items], &self.gradients);
                     listed::search(simd, search, signed(feature), (&items, codes(feature)), listed);
                 }
-            }
+            }),
         }
     }
 }

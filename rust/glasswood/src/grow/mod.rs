@@ -256,8 +256,7 @@ impl<'r> Growth<'_, 'r> {
         columns: Option<&ColumnSample>,
     ) -> Option<Candidate> {
         let (columns, mut search) = (columns?, Search::new(&node.penalty, node.total));
-        let level = self.grower.histograms.runtime.simd;
-        vectorized!(level, simd => self.search_block(simd, &mut search, (block, sums), columns));
+        self.search_block(&mut search, (block, sums), columns);
         search.best
     }
 

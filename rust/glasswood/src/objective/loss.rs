@@ -150,29 +150,40 @@ impl Loss {
         weight: f32x8<S>,
         out: &mut [Slopes],
     ) -> f32x8<S> {
-        if self == Loss::LogLoss && margins.len() > 1 {
-            return softmax(margins, label(0), weight, out);
-        }
-        let mut total = weight * 0.0;
-        for (output, (margin, out)) in margins.iter().zip(out).enumerate() {
-            let (margin, label, upper) =
-                (margin.get(weight.token()), label(output), inlined!(|| label(1)));
-            let (gradient, hessian, deviance) = match self {
-                Loss::Aft(aft) => survival(aft, [label - margin, upper() - margin]),
-                Loss::Quantile => {
-                    kernels::quantile(margin - label, quantiles[output % quantiles.len()])
-                }
-                _ => self.of_one(margin, label),
-            };
+        let (simd, outputs) = (weight.token(), margins.len());
+        let weighted = inlined!(|(gradient, hessian, deviance): (f32x8<S>, f32x8<S>, f32x8<S>),
+                                 out: &mut Slopes| {
             *out =
                 Slopes { gradient: (gradient * weight).into(), hessian: (hessian * weight).into() };
-            total += deviance;
+            deviance
+        });
+        match self {
+            Loss::LogLoss if outputs > 1 => softmax(margins, label(0), weight, out),
+            Loss::Aft(aft) => {
+                let margin = margins[0].get(simd);
+                weighted(survival(aft, [label(0) - margin, label(1) - margin]), &mut out[0])
+            }
+            _ if outputs == 1 => {
+                weighted(self.of_one(margins[0].get(simd), label(0), (quantiles, 0)), &mut out[0])
+            }
+            _ => {
+                let mut total = f32x8::splat(simd, 0.0);
+                for (at, (margin, out)) in margins.iter().zip(out).enumerate() {
+                    total +=
+                        weighted(self.of_one(margin.get(simd), label(at), (quantiles, at)), out);
+                }
+                total / outputs as f32
+            }
         }
-        total * (1.0 / margins.len() as f32)
     }
 
     #[inline(always)]
-    fn of_one<S: Simd>(self, margin: f32x8<S>, label: f32x8<S>) -> (f32x8<S>, f32x8<S>, f32x8<S>) {
+    fn of_one<S: Simd>(
+        self,
+        margin: f32x8<S>,
+        label: f32x8<S>,
+        (quantiles, output): (&[f64], usize),
+    ) -> (f32x8<S>, f32x8<S>, f32x8<S>) {
         let (error, log) = (margin - label, margin.clamp(-MAX_LOG, MAX_LOG));
         macro_rules! with {
             ($kernel:expr, |$by_product:ident| $deviance:expr) => {{
@@ -187,6 +198,7 @@ impl Loss {
                 })
             }
             Loss::SquaredError => (error, f32x8::splat(label.token(), 1.0), error * error),
+            Loss::Quantile => kernels::quantile(error, quantiles[output % quantiles.len()]),
             Loss::AbsoluteError => with!(kernels::quantile(error, 0.5), |half| half * 2.0),
             Loss::PseudoHuber(delta) => {
                 with!(kernels::pseudo_huber(error, delta), |root| error * error * 2.0
@@ -207,7 +219,7 @@ impl Loss {
                 let mean = quick_exp(log);
                 ((mean - label) * mean, mean * mean, (mean - label) * (mean - label))
             }
-            Loss::SquaredLogError | Loss::Quantile | Loss::Aft(_) => {
+            Loss::SquaredLogError | Loss::Aft(_) => {
                 unreachable!("callers take these")
             }
         }
