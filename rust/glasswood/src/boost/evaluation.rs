@@ -104,9 +104,12 @@ impl<'a> Evaluation<'a> {
     /// Bins a dense table, once and for all, which makes each round quicker.
     pub fn bin(&mut self, model: &Forest, bins: &[Bins], runtime: &Runtime) -> Result<()> {
         let features = Features::new(self.data.table, &model.schema)?;
-        if let (Sums::Raw(sums), false) = (&self.sums, features.is_sparse()) {
+        if let (Sums::Raw(sums), false) = (&mut self.sums, features.is_sparse()) {
             let matrix = BinnedMatrix::new(&features, bins, |_| true, runtime)?;
-            self.sums = Sums::Binned(matrix.into(), start::by_output(sums, model.outputs()).into());
+            self.sums = Sums::Binned(
+                matrix.into(),
+                start::into_runs(std::mem::take(sums), model.outputs())?,
+            );
         }
         Ok(())
     }

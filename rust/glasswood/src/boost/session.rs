@@ -50,7 +50,7 @@ impl<'a> Session<'a> {
             };
         let mut session = Session {
             evaluations: evals.iter().map(evaluation).collect::<Result<_>>()?,
-            sums: start::by_output(&start::sums(&model, data, runtime)?, outputs).into(),
+            sums: start::into_runs(start::sums(&model, data, runtime)?, outputs)?,
             model: model.into(),
             settings: params.tree_settings(),
             params,

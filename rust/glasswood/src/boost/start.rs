@@ -132,6 +132,7 @@ pub(super) fn add_trees(
         let (outputs, mut sums) = (model.outputs(), zeros(data.rows(), model.outputs())?);
         match start {
             BaseMargin::PerRow(all) => sums.copy_from_slice(&all[..data.rows() * outputs]),
+            BaseMargin::Constant(0.0) => {}
             BaseMargin::Constant(value) => sums.fill(value),
         }
         return Ok(sums);
@@ -152,6 +153,18 @@ pub(super) fn by_output(values: &[f64], outputs: usize) -> Cow<'_, [f64]> {
         return values.into();
     }
     (0..outputs).flat_map(|output| values[output..].iter().step_by(outputs).copied()).collect()
+}
+
+/// [`by_output`] in memory that suits scattered updates.
+pub(super) fn into_runs(values: Vec<f64>, outputs: usize) -> Result<Vec<f64>> {
+    if outputs == 1 {
+        return Ok(values);
+    }
+    let (rows, mut runs) = (values.len() / outputs, zeros(values.len() / outputs, outputs)?);
+    for (row, values) in values.chunks_exact(outputs).enumerate() {
+        runs[row..].iter_mut().step_by(rows).zip(values).for_each(|(slot, value)| *slot = *value);
+    }
+    Ok(runs)
 }
 
 impl Forest {

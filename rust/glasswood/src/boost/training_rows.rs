@@ -10,6 +10,7 @@ use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::gradients::Packed;
 use crate::objective::{Goal, Objective, Timeline, log_time};
+use crate::simd::vectorized;
 use crate::sum::{order_free_sum, weighted_mean};
 
 /// The memory that one tree needs while it grows.
@@ -87,7 +88,7 @@ impl<'a> TrainingRows<'a> {
             );
             labels = labels.iter().map(|&time| log_time(time)).collect();
         }
-        let mean = |labels: &[f64]| weighted_mean(labels, weights.as_deref());
+        let mean = |labels: &[f64]| vectorized!(setup.runtime.simd, _ => weighted_mean(labels, weights.as_deref()));
         Ok(TrainingRows {
             outputs,
             mean_labels: labels.chunks(data.rows()).map(mean).collect(),

@@ -50,7 +50,9 @@ impl Margins<'_> {
     }
 
     fn parts(self) -> impl ParallelIterator<Item = Self> {
-        Vec::from_iter(blocks(0..self.sums.len(), ROWS_PER_TASK))
+        let size =
+            self.sums.len().div_ceil(rayon::current_num_threads()).clamp(4096, ROWS_PER_TASK);
+        Vec::from_iter(blocks(0..self.sums.len(), size))
             .into_par_iter()
             .map(move |rows| self.slice(rows))
     }
