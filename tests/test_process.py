@@ -185,7 +185,8 @@ def test_a_deep_exact_tree_takes_memory_in_proportion_to_its_rows():
     script = """
 X = np.random.default_rng(0).normal(size=(150_000, 2))
 before = peak(reset=True)
-gw.train({"tree_method": "exact", "max_depth": 0, "lambda": 0}, gw.Dataset(X, np.sin(1e4 * X[:, 0]) + X[:, 1]), 1)
+params = {"tree_method": "exact", "max_depth": 0, "lambda": 0}
+gw.train(params, gw.Dataset(X, np.sin(1e4 * X[:, 0]) + X[:, 1]), 1)
 print(peak() - before)
 """
     assert int(run(script).stdout) < 150_000 * 2000
