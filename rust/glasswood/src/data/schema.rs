@@ -78,6 +78,14 @@ pub struct Schema {
 }
 
 impl Schema {
+    pub(crate) fn new(
+        names: Option<Vec<String>>,
+        kinds: Vec<FeatureKind>,
+        convention: Convention,
+    ) -> Self {
+        Schema { names, kinds, missing: None, convention }
+    }
+
     /// The feature names, if the training columns had any.
     pub fn names(&self) -> Option<&[String]> {
         self.names.as_deref()

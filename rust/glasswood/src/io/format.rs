@@ -49,7 +49,7 @@ pub(super) fn write(
     boosted_trees: Option<SavedForest>,
     ebm: Option<SavedEbm>,
 ) -> Vec<u8> {
-    let Schema { names, kinds, missing, convention } = schema.clone();
+    let Schema { names, kinds, missing, convention, .. } = schema.clone();
     let document = Document {
         format: FORMAT.to_owned(),
         version: VERSION,
@@ -77,7 +77,8 @@ pub(super) fn read(header: Header, bytes: &[u8]) -> Result<SavedModel> {
     );
     let Document { attributes, schema, boosted_trees, ebm, .. } = parse(bytes)?;
     let SavedSchema { names, kinds, missing, convention } = schema;
-    let schema = Schema { names, kinds, missing: missing.map(|marker| marker.0), convention };
+    let schema =
+        Schema { missing: missing.map(|marker| marker.0), ..Schema::new(names, kinds, convention) };
     match (boosted_trees, ebm) {
         (Some(forest), None) => {
             Ok(SavedModel::Forest(forest.restore(schema)?.with_attributes(attributes)))

@@ -101,8 +101,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Ebm> {
     };
     let names: Vec<String> = saved.features.iter().map(|feature| feature.name.clone()).collect();
     let (kinds, features) = saved.features.into_iter().map(read_feature).collect::<Result<_>>()?;
-    let mut schema =
-        Schema { names: None, kinds, missing: None, convention: Convention::Interpret };
+    let mut schema = Schema::new(None, kinds, Convention::Interpret);
     if names.iter().enumerate().any(|(at, name)| *name != schema.name(at)) {
         schema.names = Some(names.clone());
     }

@@ -214,12 +214,7 @@ fn read_schema(
         }
     };
     let kinds = (0..features).map(kind).collect();
-    Ok(Schema {
-        names: (!is_unnamed).then_some(names),
-        kinds,
-        missing: None,
-        convention: Convention::Lightgbm,
-    })
+    Ok(Schema::new((!is_unnamed).then_some(names), kinds, Convention::Lightgbm))
 }
 
 /// The categories of each column that came from pandas. The file lists them without their columns.

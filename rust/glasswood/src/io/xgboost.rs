@@ -262,12 +262,7 @@ fn read_schema(
         })
     };
     let kinds = (0..features).map(kind).collect::<Result<_>>()?;
-    Ok(Schema {
-        names: names.filter(|names| !names.is_empty()),
-        kinds,
-        missing: None,
-        convention: Convention::Xgboost,
-    })
+    Ok(Schema::new(names.filter(|names| !names.is_empty()), kinds, Convention::Xgboost))
 }
 
 /// The category of each code, which files hold from version 3.1 on.
