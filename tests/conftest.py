@@ -1,3 +1,4 @@
+import glasswood as gw
 import numpy as np
 import polars as pl
 import pytest
@@ -51,3 +52,35 @@ def homes(rng):
         for name in ("age", "town")
     )
     return frame, price + rng.normal(0, 0.3, rows)
+
+
+class Family:
+    """The estimators of trees or of EBMs, set to fit small data quickly."""
+
+    def __init__(self, name):
+        self.is_trees = name == "trees"
+        self.prefix = "BoostedTrees" if self.is_trees else "ExplainableBoosting"
+        self.quick = {"n_estimators": 10}
+        self.exact = {"n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "max_depth": 0}
+        self.exact |= {"min_child_weight": 0}
+        if not self.is_trees:
+            self.quick = {"outer_bags": 2, "max_rounds": 60, "interactions": 2}
+            self.quick |= {"smoothing_rounds": 5, "interaction_smoothing_rounds": 5}
+            self.exact = {"outer_bags": 1, "validation_size": 0, "interactions": 0}
+            self.exact |= {"learning_rate": 0.5, "max_rounds": 300, "smoothing_rounds": 0}
+            self.exact |= {"min_samples_leaf": 0, "min_cat_samples": 0, "cat_smooth": 0}
+
+    def regressor(self, **params):
+        return getattr(gw, f"{self.prefix}Regressor")(**self.quick | params)
+
+    def classifier(self, **params):
+        return getattr(gw, f"{self.prefix}Classifier")(**self.quick | params)
+
+    def interpolator(self, **params):
+        """A regressor that reproduces its training labels."""
+        return self.regressor(**self.exact | params)
+
+
+@pytest.fixture(params=["trees", "ebm"], scope="session")
+def family(request):
+    return Family(request.param)

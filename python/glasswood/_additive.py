@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,15 +11,12 @@ from sklearn.exceptions import NotFittedError
 
 from . import _core, _labels, _vectors, _wishes
 from ._cells import Cells
-from ._dataset import Dataset
 from ._estimator import Estimator
 from ._read_only import read_only
 from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
 from ._values import as_cuts
 from ._vectors import Floats
 from .errors import ParameterError
-
-RENAMES = "renamed_columns"
 
 _TABLES = ("term_scores_", "bin_weights_", "standard_deviations_", "intercept_")
 
@@ -92,13 +88,6 @@ class AdditiveModel(Estimator):
     @property
     def _has_outputs(self) -> bool:
         return self._compiled.outputs > 1
-
-    def _as_dataset(self, X: Any, base_margin: Any, *labels: Any) -> Dataset:
-        """A frame may have the columns that `feature_names` renamed in training."""
-        data = super()._as_dataset(X, base_margin, *labels)
-        if data is not X:
-            data._features.rename(json.loads(self._compiled.attributes.get(RENAMES, "{}")))
-        return data
 
     def _current(self) -> _core.Ebm:
         """The model with whatever the user has written to its tables."""
@@ -194,7 +183,7 @@ class AdditiveModel(Estimator):
             weights=[np.asarray(weights) for _, weights, _ in tables],
             deviations=[deviations for _, _, deviations in tables],
             axes=[
-                [axis_names(bins[at][: len(term)][-1], bounds[at]) for at in term]
+                [axis_names(bins[at][: len(term)][-1], bounds[at], model, at) for at in term]
                 for term in self.term_features_
             ],
         )

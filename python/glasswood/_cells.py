@@ -34,14 +34,35 @@ class Cells:
         """One cell for each pair of a row and a feature; null where it is missing."""
         import polars as pl
 
-        texts = np.empty(len(rows), object)
-        for feature in np.unique(features):
-            column = self._column(feature, rows[features == feature])
-            texts[features == feature] = [None if _is_missing(v) else str(v) for v in column]
-        return pl.Series(texts.tolist(), dtype=pl.String)
+        order = np.argsort(features.astype(np.min_scalar_type(len(self.positions))), kind="stable")
+        counts = np.bincount(features)
+        parts = [pl.Series(dtype=pl.String)] + [
+            _as_text(self.frame.cells(self.positions[feature], rows[order[end - count : end]]))
+            for feature, (count, end) in enumerate(zip(counts, counts.cumsum(), strict=True))
+            if count
+        ]
+        places = np.empty(len(order), np.intp)
+        places[order] = np.arange(len(order))
+        return pl.concat(parts, rechunk=True).gather(places)
 
     def _column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        return self.frame.cells(self.positions[feature], rows)
+        """Numbers, or Python objects with None for missing."""
+        cells = self.frame.cells(self.positions[feature], rows)
+        if isinstance(cells, np.ndarray) or cells.dtype.is_integer() or cells.dtype.is_float():
+            return np.asarray(cells)
+        return np.array(cells.to_list(), dtype=object)
+
+
+def _as_text(cells: "NDArray[Any] | pl.Series") -> "pl.Series":
+    import polars as pl
+
+    from ._columns import as_series, as_text
+
+    if not isinstance(cells, np.ndarray):
+        return as_text(cells)
+    if cells.dtype.kind in "biuf":
+        return as_text(as_series("", cells))
+    return pl.Series([None if _is_missing(cell) else str(cell) for cell in cells], dtype=pl.String)
 
 
 def _is_missing(value: Any) -> bool:

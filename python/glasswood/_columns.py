@@ -33,7 +33,7 @@ def from_pandas(name: str, series: Any) -> _core.Column:
         if isinstance(levels.dtype, pd.DatetimeTZDtype):
             levels = levels.tz_convert(None)
         if levels.dtype.kind in "iufmM":
-            levels = _series(name, levels.to_numpy(getattr(levels.dtype, "numpy_dtype", None)))
+            levels = as_series(name, levels.to_numpy(getattr(levels.dtype, "numpy_dtype", None)))
         else:
             levels = pl.Series([str(level) for level in levels], dtype=pl.String)
         return _encoded(name, series.array.codes, levels)
@@ -51,17 +51,18 @@ def from_pandas(name: str, series: Any) -> _core.Column:
 
 
 def from_numpy(name: str, values: NDArray[Any]) -> _core.Column:
-    return from_polars(name, _series(name, values))
+    return from_polars(name, as_series(name, values))
 
 
-def _series(name: str, values: NDArray[Any]) -> pl.Series:
+def as_series(name: str, values: NDArray[Any]) -> pl.Series:
     kind = values.dtype.kind
     if kind in "OUT":
         return _guess(name, values.tolist())
     if kind not in "biufmM":
         raise _unsupported(name, values.dtype)
     if kind in "mM" and np.datetime_data(values.dtype)[0] not in ("us", "ns"):
-        values = values.astype(f"{kind}8[ms]")
+        is_date = kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
+        values = values.astype("M8[D]" if is_date else f"{kind}8[ms]")
     elif kind == "f" and values.itemsize not in (4, 8):
         values = values.astype(np.float64)
     return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
@@ -105,3 +106,15 @@ def _unsupported(name: str, dtype: object) -> DataTypeError:
         f"column {name!r} has type {dtype}, which is not a number, time or category; "
         "drop it or derive features from it"
     )
+
+
+def as_text(series: pl.Series) -> pl.Series:
+    """Values as Python would write them; null where they are missing."""
+    dtype = series.dtype
+    if isinstance(dtype, pl.Datetime):
+        return series.dt.to_string("%F %T%.f%:z" if dtype.time_zone else "%F %T%.f")
+    if isinstance(dtype, pl.Duration | pl.Time):
+        return series.dt.to_string("polars" if dtype == pl.Duration else "%T%.f")
+    if dtype == pl.Boolean:
+        return pl.Series(["False", "True"]).gather(series.cast(pl.UInt8))
+    return (series.fill_nan(None) if dtype.is_float() else series).cast(pl.String)

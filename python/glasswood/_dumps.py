@@ -1,32 +1,96 @@
-"""Trees in the layouts of XGBoost's JSON dump and of its pandas frame."""
+"""Trees as a Polars frame, and in the layouts of XGBoost's JSON dump and of its pandas frame."""
 
-import itertools
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _core
+from .errors import TooLargeError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Python's JSON writer and reader recurse, twice for each level.
+_MAX_JSON_DEPTH = 256
+
+
+class _Node(NamedTuple):
+    tree: int
+    output: int
+    node: int
+    depth: int
+    feature: str | None
+    threshold: float | None
+    threshold_text: str | None
+    categories: list[str] | None
+    left: int | None
+    right: int | None
+    missing: int | None
+    gain: float | None
+    cover: float
+    value: float
+
+    @property
+    def yes_and_no(self) -> tuple[int | None, int | None]:
+        return (self.left, self.right) if self.categories is None else (self.right, self.left)
+
+    @property
+    def shown(self) -> float | str | None:
+        """A threshold on a date or a time is text."""
+        try:
+            return float(self.threshold_text or "")
+        except ValueError:
+            return self.threshold_text
+
+
+def _trees(forest: _core.Forest) -> Iterator[list[_Node]]:
+    names, outputs, each = forest.labels, forest.outputs, forest.parallel_trees
+    for tree in range(forest.rounds * outputs * each):
+        nodes = []
+        for number, depth, split, cover, value in forest.nodes(tree):
+            fields: tuple[Any, ...] = (None,) * 8
+            if split is not None:
+                feature, threshold, categories, children, gain = split
+                fields = (names[feature], *(threshold or (None, None)), categories, *children, gain)
+            row = (tree, tree // each % outputs, number, depth, *fields, cover, value)
+            nodes.append(_Node._make(row))
+        yield nodes
+
+
+def as_polars(forest: _core.Forest) -> "pl.DataFrame":
+    import polars as pl
+
+    schema: dict[str, Any] = dict.fromkeys(_Node._fields, pl.UInt32)
+    schema |= dict.fromkeys(["threshold", "gain", "cover", "value"], pl.Float64)
+    schema |= {"feature": pl.String, "threshold_text": pl.String, "categories": pl.List(pl.String)}
+    rows = [tuple(node) for nodes in _trees(forest) for node in nodes]
+    return pl.DataFrame(rows, schema=schema, orient="row")
 
 
 def as_json(forest: _core.Forest, with_stats: bool) -> list[str]:
     texts = []
-    for _, nodes in itertools.groupby(forest.nodes(), key=lambda node: node[0]):
-        known: dict[int, dict[str, Any]] = {}
+    for nodes in _trees(forest):
+        if (depth := max(node.depth for node in nodes)) > _MAX_JSON_DEPTH:
+            raise TooLargeError(
+                f"a tree has depth {depth}, but a JSON dump at most {_MAX_JSON_DEPTH}; "
+                "dump it as text"
+            )
+        known: dict[int | None, dict[str, Any]] = {}
         # Children come after their parents, so backwards they are ready first.
-        for _, _, number, depth, split, cover, value in reversed(list(nodes)):
-            node: dict[str, Any] = {"nodeid": number}
-            if split is None:
-                node |= {"leaf": value} | ({"cover": cover} if with_stats else {})
+        for node in reversed(nodes):
+            entry: dict[str, Any] = {"nodeid": node.node}
+            if node.feature is None:
+                entry |= {"leaf": node.value} | ({"cover": node.cover} if with_stats else {})
             else:
-                feature, threshold, categories, (left, right, missing), gain = split
-                yes, no = (left, right) if categories is None else (right, left)
-                condition = threshold if categories is None else categories
-                node |= {"depth": depth, "split": feature, "split_condition": condition}
-                node |= {"yes": yes, "no": no, "missing": missing}
-                node |= {"gain": gain, "cover": cover} if with_stats else {}
-                node["children"] = [known.pop(yes), known.pop(no)]
-            known[number] = node
+                yes, no = node.yes_and_no
+                condition = node.shown if node.categories is None else node.categories
+                entry |= {"depth": node.depth, "split": node.feature, "split_condition": condition}
+                entry |= {"yes": yes, "no": no, "missing": node.missing}
+                entry |= {"gain": node.gain, "cover": node.cover} if with_stats else {}
+                entry["children"] = [known.pop(yes), known.pop(no)]
+            known[node.node] = entry
         texts.append(json.dumps(known.popitem()[1]))
     return texts
 
@@ -35,26 +99,13 @@ def as_pandas(forest: _core.Forest) -> Any:
     import pandas as pd
 
     rows = []
-    for tree, _, number, _, split, cover, value in forest.nodes():
-        feature, threshold, categories, children, gain = split or ("Leaf", None, None, (), value)
-        ids: Any = [f"{tree}-{child}" for child in children]
-        left, right, missing = ids or (None, None, None)
-        yes, no = (left, right) if categories is None else (right, left)
-        cut = np.nan if threshold is None else threshold
+    for node in (node for nodes in _trees(forest) for node in nodes):
+        numbers = (node.node, *node.yes_and_no, node.missing)
+        own, *children = (None if at is None else f"{node.tree}-{at}" for at in numbers)
+        feature, gain = ("Leaf", node.value) if node.feature is None else (node.feature, node.gain)
+        cut = np.nan if node.shown is None else node.shown
         rows.append(
-            (
-                tree,
-                number,
-                f"{tree}-{number}",
-                feature,
-                cut,
-                yes,
-                no,
-                missing,
-                gain,
-                cover,
-                categories,
-            )
+            (node.tree, node.node, own, feature, cut, *children, gain, node.cover, node.categories)
         )
     columns = ["Tree", "Node", "ID", "Feature", "Split", "Yes", "No", "Missing", "Gain", "Cover"]
     return pd.DataFrame(rows, columns=[*columns, "Category"])

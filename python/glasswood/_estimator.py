@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
-from . import _core, _labels, _vectors
+from . import _labels, _vectors
 from ._dataset import Dataset
 from ._frames import as_frame
 from ._model import Model, Rounds
@@ -123,20 +123,10 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         return self.classes_.tolist() if super()._output_names() else None
 
     def _per_class(self, chances: Floats) -> Floats:
-        if len(self.classes_) == 1:
-            return np.ones((len(chances), 1))
-        if chances.ndim == 2:
-            return chances
-        return _core.with_complements(chances)
+        return _labels.per_class(chances, len(self.classes_))
 
     def _likeliest(self, margins: Floats) -> NDArray[Any]:
-        if np.isnan(margins).any():
-            row = np.argwhere(np.isnan(margins))[0, 0]
-            raise DataError(f"row {row} has a score of NaN, so it has no likeliest label")
-        chosen = margins.argmax(axis=1) if margins.ndim == 2 else margins > 0
-        # A model that saw one class has a margin for two.
-        labels: NDArray[Any] = self.classes_.take(chosen, mode="clip")
-        return labels
+        return self.classes_.take(_labels.likeliest(margins, len(self.classes_)))
 
 
 class Regressor(RegressorMixin):  # type: ignore[misc]

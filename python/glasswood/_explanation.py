@@ -90,19 +90,19 @@ class Explanation:
         """
         import polars as pl
 
-        if k < 1:
-            raise ParameterError(f"k must be at least 1, not {k}")
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise ParameterError(f"k must be at least 1, not {k!r}")
         if output is None and self.output_names and not self._has_classes:
             raise ParameterError(
                 f"the outputs are not classes; pick output from {self.output_names}"
             )
         cube, bases = self._cube()
-        chosen = (cube.sum(axis=1) + bases).argmax(axis=1)
-        if output is not None:
-            if output not in (self.output_names or ()):
-                raise ParameterError(f"{output!r} is not among the classes, {self.output_names}")
-            chosen[:] = (self.output_names or []).index(output)
-        values = np.ascontiguousarray(cube[np.arange(len(cube)), :, chosen])
+        if output is not None or self.output_names is None:
+            at = 0 if output is None else find_output(output, self.output_names)
+            chosen, values = np.full(len(cube), at), np.ascontiguousarray(cube[:, :, at])
+        else:
+            chosen = (cube.sum(axis=1) + bases).argmax(axis=1)
+            values = np.ascontiguousarray(cube[np.arange(len(cube)), :, chosen])
         strongest = _core.strongest(values, k).astype(np.intp)
         local, rank = (axis.ravel() for axis in np.indices(strongest.shape))
         features, rows = strongest.ravel(), self._row_numbers()[local]
@@ -163,6 +163,17 @@ class Explanation:
     def _has_row_axis(self) -> bool:
         return not isinstance(self._rows, int)
 
+    def _only(self, output: Any) -> "Explanation":
+        """That of one class or target."""
+        at = find_output(output, self.output_names)
+        return dataclasses.replace(
+            self,
+            values=self.values[..., at],
+            base_values=self.base_values[..., at],
+            interactions=None if self.interactions is None else self.interactions[..., at],
+            output_names=None,
+        )
+
     def _row_numbers(self) -> NDArray[np.intp]:
         if isinstance(self._rows, range):
             return np.arange(self._rows.start, self._rows.stop, self._rows.step)
@@ -173,3 +184,11 @@ class Explanation:
         rows, outputs = len(self), len(self.output_names or [None])
         cube = self.values.reshape(rows, len(self.feature_names), outputs)
         return cube, np.reshape(self.base_values, (rows, outputs))
+
+
+def find_output(output: Any, names: list[Any] | None) -> int:
+    if names is None:
+        raise ParameterError("there is one value for each row, so drop output")
+    if output not in names:
+        raise ParameterError(f"{output!r} is not among the classes, {names}")
+    return names.index(output)

@@ -29,6 +29,7 @@ class Features:
     ) -> None:
         if not isinstance(missing, float | int | np.number | None):
             raise ParameterError(f"missing must be a number, not {missing!r}")
+        _core.check_shape(frame.shape)
         self.frame = frame
         self._missing = np.nan if missing is None else float(missing)
         self._tables: dict[tuple[tuple[int, ...] | None, bool], _core.Table] = {}

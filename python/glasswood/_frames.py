@@ -6,13 +6,16 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
 from .errors import DataError, DataTypeError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # Up to this many cells, copying a pandas frame into a matrix is quicker than sharing its columns.
 _FEW_CELLS = 1_000_000
@@ -42,12 +45,10 @@ class Frame:
         """A column in a form that NumPy can convert."""
         raise NotImplementedError
 
-    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        """Some of a column's values: numbers, or Python objects with None for missing."""
-        series = self.series(at).gather(rows)
-        if series.dtype.is_integer() or series.dtype.is_float():
-            return np.asarray(series)
-        return np.array(series.to_list(), dtype=object)
+    def cells(self, at: int, rows: NDArray[np.intp]) -> "NDArray[Any] | pl.Series":
+        """Some of a column's values. In an array of objects, None is missing."""
+        series: pl.Series = self.series(at).gather(rows)
+        return series
 
     def snapshot(self, positions: list[int]) -> tuple["Frame", list[int]]:
         """A frame with these columns that is safe from the caller's writes, and their places."""
@@ -80,7 +81,12 @@ class _Matrix(Frame):
         return from_numpy(name, self._array[:, at])
 
     def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        return np.asarray(self._array[rows, at])
+        cells = np.asarray(self._array[rows, at])
+        if cells.dtype.kind not in "mM":
+            return cells
+        from ._columns import as_series
+
+        return np.array(as_series(str(at), cells).to_list(), dtype=object)
 
     def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
         return _Matrix(self._array.copy("K")), positions
@@ -286,6 +292,7 @@ def _check_numbers(array: Any) -> None:
         )
     if array.dtype.kind == "c":
         raise DataTypeError("Complex data not supported")
+    _core.check_shape(array.shape)
 
 
 def _float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:

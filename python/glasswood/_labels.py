@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
 from ._vectors import Floats, check_present
 from .errors import DataError
 
@@ -43,6 +44,23 @@ def encode(labels: NDArray[Any], classes: NDArray[Any]) -> Floats:
     for row in np.flatnonzero(positions < 0)[:1]:
         raise DataError(f"the label in row {row}, {labels[row]}, is not among the training labels")
     return positions.astype(np.float64)
+
+
+def likeliest(margins: Floats, classes: int) -> NDArray[Any]:
+    """Each row's class by its number."""
+    if np.isnan(margins).any():
+        row = np.argwhere(np.isnan(margins))[0, 0]
+        raise DataError(f"row {row} has a score of NaN, so it has no likeliest label")
+    if margins.ndim == 2:
+        return np.asarray(margins.argmax(axis=1))
+    # A model that saw one class has a margin for two.
+    return (margins > (0 if classes > 1 else np.inf)).view(np.uint8)
+
+
+def per_class(chances: Floats, classes: int) -> Floats:
+    if classes == 1:
+        return np.ones((len(chances), 1))
+    return chances if chances.ndim == 2 else _core.with_complements(chances)
 
 
 def to_json(classes: NDArray[Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """What every fitted model can do, of either family, whether it is an estimator or not."""
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 Rounds: TypeAlias = tuple[int, int] | None
+
+RENAMES = "renamed_columns"
 
 
 class Model:
@@ -50,6 +53,14 @@ class Model:
         """A name for each margin of a row, if there are several."""
         outputs = self._compiled.outputs
         return list(range(outputs)) if outputs > 1 else None
+
+    def _offset_column(self) -> str | None:
+        return self._compiled.attributes.get(BASE_MARGIN_COLUMN)
+
+    def _renames(self) -> dict[str, str]:
+        """Each training column's name as a feature, if `feature_names` renamed them."""
+        text = self._compiled.attributes.get(RENAMES)
+        return {} if text is None else json.loads(text)
 
     def explain(
         self,
@@ -91,6 +102,51 @@ class Model:
             _has_classes=self._has_classes,
             _cells=Cells(*features.frame.snapshot(features.locate(model.feature_names))),
             _rows=range(len(values)),
+        )
+
+    def expr(
+        self,
+        kind: Literal[
+            "prediction", "probability", "margin", "contributions", "reasons"
+        ] = "prediction",
+        *,
+        output: Any = None,
+        k: int | None = None,
+        columns: Mapping[str, Any] | Sequence[Any] | None = None,
+        base_margin: Any = None,
+        background: Any = None,
+        iteration_range: Rounds = None,
+    ) -> "pl.Expr":
+        """The model, as it is now, as a Polars expression that finds its columns by name.
+
+        Where a row has a value for each of several classes or targets, they make a struct.
+
+        Args:
+            kind: "prediction" is what `predict` gives. "probability" is that of the second of two
+                classes, or of each of more. "margin" is the score before the link. "contributions"
+                is a struct of Shapley values with their `base_value`. "reasons" is a list of the
+                strongest of those, each a struct of `feature`, `value` and `contribution`.
+            output: Keep to this class, or to the target or quantile with this number.
+            k: The number of reasons; 3 by default.
+            columns: A column's name or an expression for some features, by their names, or for all
+                in order. A model that was fitted without names needs it.
+            base_margin: A column's name, an expression or a number, or a list with one for each
+                output. By default, the column that training took the offset from. A row whose
+                offset is null or not finite gives null.
+            background: As for `explain`.
+            iteration_range: For trees, use the rounds in [start, end).
+        """
+        from ._expression import expression
+
+        return expression(
+            self,
+            kind,
+            output=output,
+            k=k,
+            columns=columns,
+            base_margin=base_margin,
+            background=background,
+            rounds=iteration_range,
         )
 
     def partial_dependence(
@@ -153,19 +209,20 @@ class Model:
         """Those of `labels` that name a column keep it, but not as a feature."""
         if isinstance(X, Dataset):
             return X
-        model = self._compiled
-        names, column = model.feature_names, model.attributes.get(BASE_MARGIN_COLUMN)
-        column = column if base_margin is None else base_margin
-        needed = names and [*names, *(name for name in (column, *labels) if isinstance(name, str))]
-        return Dataset(
-            as_frame(X, needed),
+        names, renames = self._compiled.feature_names, self._renames()
+        column = self._offset_column() if base_margin is None else base_margin
+        others = [name for name in (column, *labels) if isinstance(name, str)]
+        data = Dataset(
+            as_frame(X, names and [*(renames or names), *others]),
             base_margin=column if isinstance(base_margin, str) else None,
             _exclude=labels,
         )
+        data._features.rename(renames)
+        return data
 
     def _offsets(self, data: Dataset, base_margin: Any) -> Floats | float | None:
         if base_margin is None:
-            return data._margins(self._compiled.attributes.get(BASE_MARGIN_COLUMN))
+            return data._margins(self._offset_column())
         given = _vectors.resolve(data._features.frame, base_margin, "base_margin")
         return _vectors.margins(given, data.num_row())
 

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
 from ._cells import Cells
+from ._values import decode
 from ._vectors import Floats
 
 
@@ -126,12 +128,15 @@ class LocalExplanation(_Terms):
         }
 
 
-def axis_names(bins: Floats | dict[str, int], bounds: Floats) -> list[Any]:
+def axis_names(
+    bins: Floats | dict[str, int], bounds: Floats, model: _core.Ebm, feature: int
+) -> list[Any]:
     """The edges of a continuous feature's inner bins, or each inner bin's categories."""
     if not isinstance(bins, dict):
         cuts = bins.tolist()
         lowest, highest = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds).tolist()
-        return [min([lowest, *cuts[:1]]), *cuts, max([highest, *cuts[-1:]])]
+        edges = [min([lowest, *cuts[:1]]), *cuts, max([highest, *cuts[-1:]])]
+        return decode(edges, model.kind(feature)).to_list()
     members: list[list[str]] = [[] for _ in range(max(bins.values(), default=0))]
     for category, at in bins.items():
         members[at - 1].append(category)

@@ -34,19 +34,11 @@ class TreeModel(Model):
         return self._forest.objective.startswith("multi")
 
     def trees_to_polars(self) -> "pl.DataFrame":
-        """A row for each node. Values at or above `threshold`, or in `categories`, go right."""
-        import polars as pl
+        """A row for each node. Values at or above `threshold`, or in `categories`, go right.
 
-        no_split = (None, None, None, (None, None, None), None)
-        rows = []
-        for *place, split, cover, value in self._forest.nodes():
-            feature, threshold, categories, children, gain = split or no_split
-            rows.append((*place, feature, threshold, categories, *children, gain, cover, value))
-        schema: dict[str, Any] = dict.fromkeys(["tree", "output", "node", "depth"], pl.UInt32)
-        schema |= {"feature": pl.String, "threshold": pl.Float64, "categories": pl.List(pl.String)}
-        schema |= dict.fromkeys(["left", "right", "missing"], pl.UInt32)
-        schema |= dict.fromkeys(["gain", "cover", "value"], pl.Float64)
-        return pl.DataFrame(rows, schema=schema, orient="row")
+        The threshold of a date or a time is in seconds; `threshold_text` shows it as one.
+        """
+        return _dumps.as_polars(self._forest)
 
     def get_dump(self, *, with_stats: bool = False, dump_format: str = "text") -> list[str]:
         """Each tree in XGBoost's "text" or "json" layout. `with_stats` adds gains and covers."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from .errors import ParameterError
 
+_DAY = 86_400
 # Each kind of time, as the type that holds it in microseconds (nanoseconds for a time of day).
 _TIMES = {
     "Date": (pl.Datetime("us"), 1e6),
@@ -36,7 +37,9 @@ def decode(values: list[float], kind: str | list[Any]) -> pl.Series:
         return pl.Series(kind, strict=False).gather(series.cast(pl.UInt32))
     if kind in _TIMES:
         dtype, per_second = _TIMES[kind]
-        series = (series * per_second).round().cast(pl.Int64).cast(dtype)
+        if kind == "Date":  # A cut between two days starts the later one's bin.
+            series = (series / _DAY).ceil() * _DAY
+        series = (series * per_second).round().cast(pl.Int64, strict=False).cast(dtype)
     return series.dt.date() if kind == "Date" else series
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _labels, _vectors, _wishes
-from ._additive import RENAMES, AdditiveModel, has_labels, offset
+from ._additive import AdditiveModel, has_labels, offset
 from ._estimator import Classifier, Part, Regressor, as_seed, eval_parts, restoring
 from ._hooks import Hooks, as_log, check_callbacks
 from ._loading import ESTIMATOR
+from ._model import RENAMES
 from ._progress import ProgressBar
 from ._vectors import Floats
 from .callbacks import (

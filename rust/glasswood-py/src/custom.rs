@@ -4,39 +4,44 @@ use glasswood::{CustomMetric, CustomObjective, Dataset, Result};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
+use crate::fit::{Callable, shared};
 use crate::gateway::Caller;
 
 /// Python callables, each of which first takes a position among the fit's data sets.
 #[derive(FromPyObject)]
 pub struct Custom {
     /// (position, margins) -> (gradients, hessians)
-    pub objective: Option<Py<PyAny>>,
+    #[pyo3(from_py_with = shared)]
+    pub objective: Option<Callable>,
     /// (position, predictions) -> [(name, score)]
-    pub metric: Option<Py<PyAny>>,
+    #[pyo3(from_py_with = shared)]
+    pub metric: Option<Callable>,
     /// (name) -> whether larger is better
-    is_maximized: Py<PyAny>,
+    #[pyo3(from_py_with = shared)]
+    is_maximized: Option<Callable>,
 }
 
 pub struct Relayed<'a, 'data> {
     pub custom: &'a Custom,
-    pub caller: Caller<'a>,
+    pub caller: Caller,
     pub datasets: &'data [Dataset<'data>],
 }
 
-impl<'a> Relayed<'a, '_> {
-    fn call<T: Send + 'a>(
+impl Relayed<'_, '_> {
+    fn call<T: Send + 'static>(
         &self,
-        callable: &'a Option<Py<PyAny>>,
+        callable: &Option<Callable>,
         (values, data): (&[f64], &Dataset),
         convert: fn(Bound<PyAny>) -> PyResult<T>,
     ) -> Result<T> {
         // Folds hold copies of the data sets, but no two of those share their labels.
         let is_same = |other: &Dataset| std::ptr::eq(other.labels(), data.labels());
         let (position, values) = (self.datasets.iter().position(is_same), values.to_vec());
+        let callable = callable.clone();
         self.caller.ask(move |py| {
             convert(
                 callable
-                    .as_ref()
+                    .as_deref()
                     .into_pyobject(py)?
                     .call1((position, PyArray1::from_vec(py, values)))?,
             )
@@ -67,7 +72,9 @@ impl CustomMetric for Relayed<'_, '_> {
     }
 
     fn is_maximized(&self, name: &str) -> bool {
-        let (judge, name) = (&self.custom.is_maximized, name.to_owned());
-        self.caller.ask(move |py| judge.call1(py, (name,))?.is_truthy(py)).unwrap_or(false)
+        let (judge, name) = (self.custom.is_maximized.clone(), name.to_owned());
+        let ask =
+            |judge: Callable| self.caller.ask(move |py| judge.call1(py, (name,))?.is_truthy(py));
+        judge.is_some_and(|judge| ask(judge).unwrap_or(false))
     }
 }

@@ -8,11 +8,12 @@ use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
 
 use crate::errors::raise;
-use crate::model::{Floats, ModelLoan};
-use crate::schema;
+use crate::model::{self, Floats, ModelLoan};
+use crate::{gateway, schema};
 
 type Array<'py> = Bound<'py, PyArrayDyn<f64>>;
 /// Its type, its bounds, and for each level its cuts or its categories' bins.
@@ -25,11 +26,10 @@ impl PyEbm {
     fn edited(
         &self,
         py: Python,
-        edit: impl FnOnce(&mut Ebm) -> glasswood::Result<()> + Send,
+        edit: impl FnOnce(&mut Ebm) -> glasswood::Result<()> + Send + 'static,
     ) -> PyResult<Self> {
         let mut model = self.0.clone();
-        py.detach(|| edit(&mut model)).map_err(raise)?;
-        Ok(PyEbm(model))
+        gateway::compute(py, move || edit(&mut model).map(|()| PyEbm(model)))
     }
 
     fn get_term(&self, term: usize) -> PyResult<&glasswood::Term> {
@@ -49,22 +49,27 @@ impl PyEbm {
 #[pymethods]
 impl PyEbm {
     #[new]
-    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
-        py.detach(|| Ebm::from_bytes(bytes)).map(PyEbm).map_err(raise)
+    fn from_bytes(py: Python, bytes: PyBackedBytes) -> PyResult<Self> {
+        gateway::compute(py, move || Ebm::from_bytes(&bytes).map(PyEbm))
     }
 
     #[staticmethod]
-    fn merge(py: Python, models: Vec<Bound<PyEbm>>) -> PyResult<Self> {
-        let models = Vec::from_iter(models.iter().map(|model| &model.get().0));
-        py.detach(|| Ebm::merge(&models)).map(PyEbm).map_err(raise)
+    fn merge(py: Python, models: Vec<Py<PyEbm>>) -> PyResult<Self> {
+        gateway::compute(py, move || {
+            Ebm::merge(&Vec::from_iter(models.iter().map(|model| &model.get().0))).map(PyEbm)
+        })
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(path)).map_err(raise)
+    fn save(this: Py<Self>, py: Python, path: PathBuf) -> PyResult<()> {
+        model::save(py, path, move || this.get().0.to_json())
     }
 
-    fn to_json<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &py.detach(|| self.0.to_json()))
+    fn to_json(this: Py<Self>, py: Python) -> PyResult<Vec<u8>> {
+        gateway::compute(py, move || Ok(this.get().0.to_json()))
+    }
+
+    fn __getnewargs__(this: Py<Self>, py: Python) -> PyResult<(Vec<u8>,)> {
+        Ok((Self::to_json(this, py)?,))
     }
 
     fn kind(&self, py: Python, feature: usize) -> PyResult<Py<PyAny>> {
@@ -159,15 +164,15 @@ impl PyEbm {
     }
 
     fn scaled(&self, py: Python, term: usize, factor: f64) -> PyResult<Self> {
-        self.edited(py, |model| model.scale(term, factor))
+        self.edited(py, move |model| model.scale(term, factor))
     }
 
     fn without(&self, py: Python, terms: Vec<usize>) -> PyResult<Self> {
-        self.edited(py, |model| model.remove_terms(&terms))
+        self.edited(py, move |model| model.remove_terms(&terms))
     }
 
     fn monotonized(&self, py: Python, term: usize, increasing: Option<bool>) -> PyResult<Self> {
-        self.edited(py, |model| model.monotonize(term, increasing.map(direction)))
+        self.edited(py, move |model| model.monotonize(term, increasing.map(direction)))
     }
 
     fn with_range(
@@ -178,7 +183,7 @@ impl PyEbm {
         end: f64,
         score: f64,
     ) -> PyResult<Self> {
-        self.edited(py, |model| model.set_range(term, start..end, score))
+        self.edited(py, move |model| model.set_range(term, start..end, score))
     }
 
     fn purified(&self, py: Python) -> PyResult<Self> {

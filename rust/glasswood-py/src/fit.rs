@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use glasswood::{Callback, Curve, Dataset, Flow, Interrupt, Progress};
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use glasswood::{Callback, Curve, Dataset, Flow, Progress};
+use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -12,7 +12,7 @@ use crate::gateway::{self, Caller};
 use crate::table::{Lent, Loan, PyBaseMargin, PyTable};
 
 #[derive(FromPyObject)]
-pub struct PyDataset<'py> {
+struct PyDataset<'py> {
     table: Bound<'py, PyTable>,
     /// A column for each target, or the lower bounds.
     labels: PyReadonlyArray2<'py, f64>,
@@ -25,38 +25,50 @@ pub struct PyDataset<'py> {
 impl PyDataset<'_> {
     fn lend<'a>(&'a self, table: &'a Lent) -> PyResult<Dataset<'a>> {
         let PyDataset { labels, upper_bounds, weights, base_margin, queries, .. } = self;
-        let mut data = match upper_bounds {
-            Some(upper) => Dataset::censored(table.table(), labels.as_slice()?, upper.as_slice()?),
-            None => Dataset::with_targets(table.table(), labels.as_slice()?, labels.shape()[1]),
+        fn values<'a, T: Element>(
+            array: &'a Option<PyReadonlyArray1<T>>,
+        ) -> PyResult<Option<&'a [T]>> {
+            Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
         }
-        .map_err(raise)?;
-        if let Some(queries) = queries {
-            data = data.with_queries(queries.as_slice()?).map_err(raise)?;
-        }
-        if let Some(weights) = weights {
-            data = data.with_weights(weights.as_slice()?).map_err(raise)?;
-        }
-        if let Some(base_margin) = base_margin {
-            data = data.with_base_margin(base_margin.lend()?);
-        }
-        Ok(data)
+        let (py, targets, labels) = (labels.py(), labels.shape()[1], labels.as_slice()?);
+        let (upper, weights, queries) = (values(upper_bounds)?, values(weights)?, values(queries)?);
+        let base_margin = base_margin.as_ref().map(PyBaseMargin::lend).transpose()?;
+        let check = || {
+            let data = match upper {
+                Some(upper) => Dataset::censored(table.table(), labels, upper)?,
+                None => Dataset::with_targets(table.table(), labels, targets)?,
+            };
+            let data = queries.into_iter().try_fold(data, Dataset::with_queries)?;
+            let data = weights.into_iter().try_fold(data, Dataset::with_weights)?;
+            Ok(base_margin.into_iter().fold(data, Dataset::with_base_margin))
+        };
+        py.detach(check).map_err(raise)
     }
+}
+
+/// Can be cloned without the GIL.
+pub type Callable = Arc<Py<PyAny>>;
+
+pub fn shared(callable: &Bound<PyAny>) -> PyResult<Option<Callable>> {
+    Ok((!callable.is_none()).then(|| callable.clone().unbind().into()))
 }
 
 /// Python callables. A fit without the first two never waits for the GIL.
 #[derive(FromPyObject)]
 pub struct Hooks {
     /// (round, model) -> stop
-    pub before_round: Option<Py<PyAny>>,
+    #[pyo3(from_py_with = shared)]
+    pub before_round: Option<Callable>,
     /// (round, model, [(data, metric, score, deviation)]) -> stop
-    after_round: Option<Py<PyAny>>,
+    #[pyo3(from_py_with = shared)]
+    after_round: Option<Callable>,
     /// (rounds finished)
     on_tick: Py<PyAny>,
 }
 
-pub struct Relay<'a> {
-    hooks: &'a Hooks,
-    pub caller: Caller<'a>,
+pub struct Relay {
+    pub hooks: Arc<Hooks>,
+    pub caller: Caller,
     finished: Arc<AtomicUsize>,
 }
 
@@ -69,9 +81,9 @@ pub trait Shown: Send + Sync + 'static {
     fn show(py: Python, model: Arc<Self>) -> PyResult<Py<PyAny>>;
 }
 
-impl<Model: Shown> Callback<Model> for Relay<'_> {
+impl<Model: Shown> Callback<Model> for Relay {
     fn before_round(&mut self, round: usize, model: &Arc<Model>) -> glasswood::Result<Flow> {
-        let Some(hook) = &self.hooks.before_round else { return Ok(Flow::Continue) };
+        let Some(hook) = self.hooks.before_round.clone() else { return Ok(Flow::Continue) };
         let model = model.clone();
         self.caller.ask(move |py| flow(py, hook.call1(py, (round, Model::show(py, model)?))?))
     }
@@ -79,7 +91,7 @@ impl<Model: Shown> Callback<Model> for Relay<'_> {
     fn after_round(&mut self, progress: &Progress<Model>) -> glasswood::Result<Flow> {
         let round = progress.round;
         self.finished.store(round + 1, Ordering::Relaxed);
-        let Some(hook) = &self.hooks.after_round else { return Ok(Flow::Continue) };
+        let Some(hook) = self.hooks.after_round.clone() else { return Ok(Flow::Continue) };
         let curves = progress.history.iter();
         let scores: Vec<_> = curves
             .map(|c| {
@@ -101,40 +113,39 @@ pub type History = Vec<(String, String, Vec<f64>, Vec<f64>)>;
 
 /// Lends the data sets to `fit`, which runs on other threads. Each of `evals` is a name and a
 /// position in `datasets`.
-pub fn run<'a, Model: Send>(
+pub fn run<Model: Send + 'static>(
     py: Python,
-    datasets: &[PyDataset],
-    evals: &[(String, usize)],
-    hooks: &'a Hooks,
-    fit: impl FnOnce(&[Dataset], Interrupt, Relay<'a>) -> glasswood::Result<(Model, Vec<Curve>)> + Send,
+    datasets: Py<PyAny>,
+    evals: Vec<(String, usize)>,
+    hooks: Hooks,
+    fit: impl FnOnce(&[Dataset], Relay) -> glasswood::Result<(Model, Vec<Curve>)> + Send + 'static,
 ) -> PyResult<(Model, History)> {
-    let loans: Vec<Loan> =
-        datasets.iter().map(|data| data.table.get().loan(py)).collect::<PyResult<_>>()?;
-    let tables: Vec<Lent> = loans.iter().map(Loan::lend).collect::<PyResult<_>>()?;
-    let lend = |(at, (data, table))| {
-        PyDataset::lend(data, table).map_err(|error| {
-            match evals.iter().find(|eval| at > 0 && eval.1 == at) {
-                Some((name, _)) => PyErr::from_type(
-                    error.get_type(py),
-                    format!("evaluation set {name:?}: {}", error.value(py)),
-                ),
-                None => error,
-            }
-        })
+    let (hooks, finished) = (Arc::new(hooks), Arc::new(AtomicUsize::new(0)));
+    let on_tick = {
+        let (hooks, finished) = (hooks.clone(), finished.clone());
+        move |py: Python| hooks.on_tick.call1(py, (finished.load(Ordering::Relaxed),)).map(drop)
     };
-    let datasets: Vec<Dataset> =
-        datasets.iter().zip(&tables).enumerate().map(lend).collect::<PyResult<_>>()?;
-    let finished = Arc::new(AtomicUsize::new(0));
-    let on_tick =
-        |py: Python| hooks.on_tick.call1(py, (finished.load(Ordering::Relaxed),)).map(drop);
-    let (model, history) = gateway::run(py, on_tick, |caller| {
-        fit(
-            &datasets,
-            caller.interrupt.clone(),
-            Relay { hooks, caller, finished: finished.clone() },
-        )
+    let (model, history) = gateway::run(py, on_tick, move |caller| {
+        Python::attach(|py| {
+            let datasets: Vec<PyDataset> = datasets.extract(py)?;
+            let loans: Vec<Loan> =
+                datasets.iter().map(|data| data.table.get().loan(py)).collect::<PyResult<_>>()?;
+            let tables: Vec<Lent> = loans.iter().map(Loan::lend).collect::<PyResult<_>>()?;
+            let lend = |(at, (data, table))| {
+                let name = evals.iter().find(|eval| at > 0 && eval.1 == at).map(|eval| &eval.0);
+                PyDataset::lend(data, table).map_err(|error| naming_set(py, error, name))
+            };
+            let datasets: Vec<Dataset> =
+                datasets.iter().zip(&tables).enumerate().map(lend).collect::<PyResult<_>>()?;
+            py.detach(|| fit(&datasets, Relay { hooks, caller, finished })).map_err(raise)
+        })
     })?;
     let history =
         history.into_iter().map(|curve| (curve.data, curve.metric, curve.scores, curve.deviations));
     Ok((model, history.collect()))
+}
+
+fn naming_set(py: Python, error: PyErr, name: Option<&String>) -> PyErr {
+    let Some(name) = name else { return error };
+    PyErr::from_type(error.get_type(py), format!("evaluation set {name:?}: {}", error.value(py)))
 }

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use glasswood::{Forest, Rule};
+use glasswood::{Forest, Node, Rule, Split};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::raise;
-use crate::schema;
+use crate::{gateway, model, schema};
 
-/// Its tree, output, number and depth; its split, if any; its cover and its value.
-type NodeRow = (usize, usize, u32, usize, Option<SplitRow>, f64, f64);
-/// Its feature, threshold or categories, children (left, right, missing) and gain.
-type SplitRow = (String, Option<f64>, Option<Vec<String>>, [u32; 3], f64);
+/// Its number and depth; its split, if any; its cover and its value.
+type NodeRow = (u32, usize, Option<SplitRow>, f64, f64);
+/// Its feature, threshold (as a number and as text) or categories, children (left, right, missing)
+/// and gain.
+type SplitRow = (usize, Option<(f64, String)>, Option<Vec<String>>, [u32; 3], f64);
 
 #[pyclass(frozen, name = "Forest", module = "glasswood._core")]
 pub struct PyForest(pub Arc<Forest>);
@@ -22,57 +23,50 @@ pub struct PyForest(pub Arc<Forest>);
 #[pymethods]
 impl PyForest {
     #[new]
-    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
-        Ok(PyForest(py.detach(|| Forest::from_bytes(bytes)).map_err(raise)?.into()))
+    fn from_bytes(py: Python, bytes: PyBackedBytes) -> PyResult<Self> {
+        gateway::compute(py, move || Ok(PyForest(Forest::from_bytes(&bytes)?.into())))
     }
 
     #[staticmethod]
     fn load(py: Python, path: PathBuf) -> PyResult<Self> {
-        Ok(PyForest(py.detach(|| Forest::load(path)).map_err(raise)?.into()))
+        gateway::compute(py, || Ok(PyForest(Forest::load(path)?.into())))
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(path)).map_err(raise)
+    fn save(this: Py<Self>, py: Python, path: PathBuf) -> PyResult<()> {
+        model::save(py, path, move || this.get().0.to_json())
     }
 
-    fn to_json<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &py.detach(|| self.0.to_json()))
+    fn to_json(this: Py<Self>, py: Python) -> PyResult<Vec<u8>> {
+        gateway::compute(py, move || Ok(this.get().0.to_json()))
     }
 
-    fn dump(&self, py: Python, with_stats: bool) -> Vec<String> {
-        py.detach(|| self.0.dump(with_stats))
+    fn __getnewargs__(this: Py<Self>, py: Python) -> PyResult<(Vec<u8>,)> {
+        Ok((Self::to_json(this, py)?,))
     }
 
-    fn nodes(&self) -> Vec<NodeRow> {
-        let (model, mut rows) = (&self.0, Vec::new());
-        for (at, tree) in model.trees().enumerate() {
-            for (position, (node, depth)) in tree.nodes().iter().zip(tree.depths()).enumerate() {
-                let split = node.split.as_ref().map(|split| {
-                    let threshold =
-                        if let Rule::Threshold(cut) = split.rule { Some(cut) } else { None };
-                    let categories = threshold.is_none().then(|| model.categories_of(split));
-                    let sides = [0, 1, usize::from(!split.missing_goes_left)];
-                    let children = sides.map(|side| tree.number(split.left + side));
-                    (
-                        model.schema().name(split.feature),
-                        threshold,
-                        categories,
-                        children,
-                        split.gain,
-                    )
-                });
-                rows.push((
-                    at,
-                    model.output_of(at),
-                    tree.number(position),
-                    depth,
-                    split,
-                    node.cover,
-                    node.value,
-                ));
-            }
-        }
-        rows
+    fn dump(this: Py<Self>, py: Python, with_stats: bool) -> PyResult<Vec<String>> {
+        gateway::compute(py, move || Ok(this.get().0.dump(with_stats)))
+    }
+
+    fn nodes(&self, tree: usize) -> Vec<NodeRow> {
+        let model = &self.0;
+        let Some(own) = model.tree(tree) else { return Vec::new() };
+        let describe = |split: &Split| {
+            let threshold = match split.rule {
+                Rule::Threshold(cut) => {
+                    Some((cut, model.schema().format_threshold(split.feature, cut)))
+                }
+                Rule::Categories(_) => None,
+            };
+            let categories = threshold.is_none().then(|| model.categories_of(split));
+            let sides = [0, 1, usize::from(!split.missing_goes_left)];
+            let children = sides.map(|side| own.number(split.left + side));
+            (split.feature, threshold, categories, children, split.gain)
+        };
+        let row = |(at, (node, depth)): (usize, (&Node, usize))| {
+            (own.number(at), depth, node.split.as_ref().map(describe), node.cover, node.value)
+        };
+        own.nodes().iter().zip(own.depths()).enumerate().map(row).collect()
     }
 
     /// A feature's categories, or the name of what it measures.
@@ -108,6 +102,11 @@ impl PyForest {
     #[getter]
     fn feature_names(&self) -> Option<&[String]> {
         self.0.schema().names()
+    }
+
+    #[getter]
+    fn reads_spaces_as_underscores(&self) -> bool {
+        self.0.schema().reads_spaces_as_underscores()
     }
 
     #[getter]

@@ -1,7 +1,8 @@
 //! The one way into long computations: without the GIL, and open to Ctrl-C.
 //!
-//! The work runs on other threads while the calling thread waits. Python only delivers signals
-//! there, and users expect their callbacks there, so it wakes for both.
+//! The work runs on another thread while the calling thread waits. Python only delivers signals
+//! there, and users expect their callbacks there, so it wakes for both. The work owns all that it
+//! reads, so Ctrl-C returns at once and leaves it to wind down.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
@@ -13,20 +14,20 @@ use crate::errors::raise;
 
 const TICK: Duration = Duration::from_millis(50);
 
-type Request<'a> = Box<dyn FnOnce(Python) + Send + 'a>;
+type Request = Box<dyn FnOnce(Python) + Send>;
 
 /// The work's line to the calling thread.
 #[derive(Clone)]
-pub struct Caller<'a> {
+pub struct Caller {
     pub interrupt: Interrupt,
-    requests: Sender<Request<'a>>,
+    requests: Sender<Request>,
 }
 
-impl<'a> Caller<'a> {
+impl Caller {
     /// Runs `call` on the calling thread and waits for its result.
-    pub fn ask<T: Send + 'a>(
+    pub fn ask<T: Send + 'static>(
         &self,
-        call: impl FnOnce(Python) -> PyResult<T> + Send + 'a,
+        call: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
     ) -> glasswood::Result<T> {
         let (reply, answer) = mpsc::channel();
         let request = Box::new(move |py: Python| _ = reply.send(call(py)));
@@ -38,33 +39,43 @@ impl<'a> Caller<'a> {
     }
 }
 
-/// Runs `work`, calling `on_tick` twenty times a second meanwhile.
-pub fn run<'a, T: Send>(
+/// Runs `work`, calling `on_tick` twenty times a second meanwhile. To borrow Python's arrays, it
+/// attaches to the interpreter itself.
+pub fn run<T: Send + 'static>(
     py: Python,
     mut on_tick: impl FnMut(Python) -> PyResult<()> + Send,
-    work: impl FnOnce(Caller<'a>) -> glasswood::Result<T> + Send,
+    work: impl FnOnce(Caller) -> PyResult<T> + Send + 'static,
 ) -> PyResult<T> {
     py.detach(|| {
-        std::thread::scope(|scope| {
-            let (requests, inbox) = mpsc::channel();
-            let interrupt = Interrupt::default();
-            let caller = Caller { interrupt: interrupt.clone(), requests };
-            let worker = std::thread::Builder::new().spawn_scoped(scope, || work(caller))?;
-            let mut next_tick = Instant::now() + TICK;
-            loop {
-                match inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
-                    Ok(request) => Python::attach(request),
-                    Err(RecvTimeoutError::Disconnected) => break,
-                    Err(RecvTimeoutError::Timeout) => {}
-                }
-                if Instant::now() >= next_tick {
-                    // Returning drops the inbox, and the scope then waits for the work to notice.
-                    Python::attach(|py| py.check_signals().and_then(|()| on_tick(py)))
-                        .inspect_err(|_| interrupt.raise())?;
-                    next_tick = Instant::now() + TICK;
-                }
+        let (requests, inbox) = mpsc::channel();
+        let interrupt = Interrupt::default();
+        let caller = Caller { interrupt: interrupt.clone(), requests };
+        let worker = std::thread::Builder::new().spawn(move || {
+            // The calling thread takes the end of the line for the end of the work.
+            let _line = caller.clone();
+            work(caller)
+        })?;
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            match inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
+                Ok(request) => Python::attach(request),
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => {}
             }
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(raise)
-        })
+            if Instant::now() >= next_tick {
+                Python::attach(|py| py.check_signals().and_then(|()| on_tick(py)))
+                    .inspect_err(|_| interrupt.raise())?;
+                next_tick = Instant::now() + TICK;
+            }
+        }
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// The same for work that needs nothing from Python.
+pub fn compute<T: Send + 'static>(
+    py: Python,
+    work: impl FnOnce() -> glasswood::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    run(py, |_| Ok(()), |_| work().map_err(raise))
 }

@@ -28,6 +28,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<train::PyParams>()?;
     module.add_class::<scoring::PyRequest>()?;
     module.add_function(wrap_pyfunction!(scoring::predict_directly, module)?)?;
+    module.add_function(wrap_pyfunction!(table::check_shape, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::with_complements, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;

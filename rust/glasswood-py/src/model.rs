@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use glasswood::{Ebm, Error, Forest, Output, SavedModel, Schema, Table};
+use glasswood::{Ebm, Error, Forest, Output, SavedModel, Schema};
 use numpy::{PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -10,13 +10,24 @@ use pyo3::prelude::*;
 use crate::ebm::PyEbm;
 use crate::errors::{ParameterError, raise};
 use crate::forest::PyForest;
+use crate::gateway;
 
 #[pyfunction]
 pub fn load(py: Python, path: PathBuf) -> PyResult<Py<PyAny>> {
-    match py.detach(|| SavedModel::load(path)).map_err(raise)? {
+    match gateway::compute(py, || SavedModel::load(path))? {
         SavedModel::Forest(model) => PyForest(model.into()).into_py_any(py),
         SavedModel::Ebm(model) => PyEbm(model).into_py_any(py),
     }
+}
+
+/// Ctrl-C while the text is made leaves the file alone. Once it is being written, that is finished.
+pub fn save(
+    py: Python,
+    path: PathBuf,
+    to_json: impl FnOnce() -> Vec<u8> + Send + 'static,
+) -> PyResult<()> {
+    let json = gateway::compute(py, || Ok(to_json()))?;
+    py.detach(|| glasswood::replace_file(path, &json)).map_err(raise)
 }
 
 pub enum Model<'a> {
@@ -48,20 +59,17 @@ impl<'a> Model<'a> {
     }
 
     /// Roughly the nanoseconds that a prediction takes.
-    pub fn work(&self, table: &Table) -> usize {
+    pub fn work(&self, [rows, columns]: [usize; 2]) -> usize {
         let parts = match self {
             Model::Forest(model) => model.trees().len(),
             Model::Ebm(model) => model.terms().len() * model.outputs(),
         };
-        table.rows().saturating_mul(parts + table.columns())
+        rows.saturating_mul(parts + columns)
     }
 
-    /// How many predictions' worth of work an explanation is.
-    pub fn effort_to_explain(&self, background: Option<&Table>) -> usize {
-        let per_row = self
-            .forest()
-            .map_or(5, |model| model.trees().next().map_or(1, |tree| tree.nodes().len()));
-        per_row * background.map_or(1, Table::rows)
+    /// How many predictions' worth of work an explanation is, for each row of any background.
+    pub fn effort_to_explain(&self) -> usize {
+        self.forest().map_or(5, |model| model.trees().next().map_or(1, |tree| tree.nodes().len()))
     }
 
     pub fn forest(&self) -> glasswood::Result<&Forest> {

@@ -1,5 +1,7 @@
 //! Predictions and explanations of either family.
 
+use std::sync::Arc;
+
 use glasswood::{Axis, Error, ExplainOptions, Output, PredictOptions, Stages, Table};
 use numpy::{
     PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray,
@@ -9,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::errors::raise;
 use crate::model::{Model, ModelLoan, each_family};
-use crate::table::{Lent, Matrix, PyBaseMargin, PyTable};
+use crate::table::{Lent, Loan, Matrix, PyBaseMargin, PyTable};
 use crate::{gateway, objects, pandas};
 
 /// Roughly in nanoseconds. Shorter calls cost less than handing over the GIL.
@@ -17,56 +19,58 @@ const MIN_DETACHED_WORK: usize = 10_000;
 /// Shorter calls are over before Ctrl-C could be missed.
 const MIN_INTERRUPTIBLE_WORK: usize = 10_000_000;
 
-/// Runs `call` in the cheapest way that suits so much work.
-fn run<T: Send>(
+/// Runs `call` on this thread, without the GIL if that pays.
+fn run_here<T: Send>(
     py: Python,
     work: usize,
-    options: PredictOptions,
-    call: impl FnOnce(&PredictOptions) -> glasswood::Result<T> + Send,
+    call: impl FnOnce() -> glasswood::Result<T> + Send,
 ) -> PyResult<T> {
-    match work {
-        ..MIN_DETACHED_WORK => call(&options).map_err(raise),
-        MIN_DETACHED_WORK..MIN_INTERRUPTIBLE_WORK => py.detach(|| call(&options)).map_err(raise),
-        _ => gateway::run(
-            py,
-            |_| Ok(()),
-            |caller| call(&PredictOptions { interrupt: Some(caller.interrupt.clone()), ..options }),
-        ),
-    }
+    if work < MIN_DETACHED_WORK { call() } else { py.detach(call) }.map_err(raise)
 }
 
 /// The shortest way to the predictions, flat if there is one per row, from a float matrix, a pandas
 /// frame, or rows of plain Python values whose columns have these `names`. Returns `None` for anything else,
 /// and for rows that do not suit the model: the long way converts them or says what is wrong.
 #[pyfunction]
-#[pyo3(signature = (model, rows, output, threads, names=None))]
+#[pyo3(signature = (scored, rows, output, threads, names=None))]
 pub fn predict_directly<'py>(
-    model: &Bound<'py, PyAny>,
+    scored: &Bound<'py, PyAny>,
     rows: &Bound<'py, PyAny>,
     output: &str,
     threads: usize,
     names: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (py, loan, output) = (rows.py(), ModelLoan::new(model)?, output.parse().map_err(raise)?);
+    let (py, loan, output) = (rows.py(), ModelLoan::new(scored)?, output.parse().map_err(raise)?);
     let model = loan.lend()?;
     // A subclass, such as a masked array, may mean more than its values.
     let matrix =
         rows.is_exact_instance_of::<PyUntypedArray>().then(|| Matrix::borrow(rows)).flatten();
-    let table = match &matrix {
-        Some(matrix) if names.is_none() => matrix.view(),
+    let owned = match &matrix {
+        Some(_) if names.is_none() => None,
         // Which values a marker matches depends on their column's type, which a copy loses.
-        _ if model.schema().missing().is_some() => None,
+        _ if model.schema().missing().is_some() => return Ok(None),
         _ if rows.get_type().name()? == "DataFrame" => pandas::table(rows, model.schema()),
         _ => objects::table(rows, names, model.schema())?,
     };
-    let Some(table) = table else { return Ok(None) };
-    let options = PredictOptions { threads, ..PredictOptions::default() };
-    let values = run(py, model.work(&table), options, |options| {
-        match each_family!(&model, model => model.predict_with(&table, output, options)) {
-            Err(Error::Schema(_) | Error::Data(_)) => Ok(None),
-            values => values.map(Some),
-        }
-    })?;
+    let viewed = matrix.as_ref().filter(|_| names.is_none()).and_then(Matrix::view);
+    let Some(table) = owned.as_ref().or(viewed.as_ref()) else { return Ok(None) };
+    let (count, work) = (table.rows(), model.work([table.rows(), table.columns()]));
+    let predict = move |model: &Model, table: &Table, options: &PredictOptions| match each_family!(model, model => model.predict_with(table, output, options))
+    {
+        Err(Error::Schema(_) | Error::Data(_)) => Ok(None),
+        values => values.map(Some),
+    };
+    let values = if work < MIN_INTERRUPTIBLE_WORK {
+        run_here(py, work, || {
+            predict(&model, table, &PredictOptions { threads, ..PredictOptions::default() })
+        })?
+    } else if let Some(table) = owned {
+        let table = Py::new(py, PyTable::from(table))?;
+        PyRequest::new(scored.clone().unbind(), table, None, py.None(), threads)
+            .run(py, 1, predict)?
+    } else {
+        None
+    };
     let Some(values) = values else { return Ok(None) };
     // Copying a few values is quicker than making NumPy the owner of a vector.
     let values = if values.len() < 1024 {
@@ -76,41 +80,78 @@ pub fn predict_directly<'py>(
     };
     Ok(Some(match model.values_per_row(output) {
         1 => values.into_any(),
-        per_row => values.reshape([table.rows(), per_row])?.into_any(),
+        per_row => values.reshape([count, per_row])?.into_any(),
     }))
 }
 
 /// A model, some rows, and how to score them.
-#[pyclass(name = "Request", module = "glasswood._core")]
-pub struct PyRequest {
+struct Task {
     model: Py<PyAny>,
     table: Py<PyTable>,
     rounds: Option<(usize, usize)>,
     base_margin: Py<PyAny>,
     threads: usize,
+}
+
+#[pyclass(name = "Request", module = "glasswood._core")]
+pub struct PyRequest {
+    task: Arc<Task>,
     stages: Stages,
 }
 
 impl PyRequest {
-    /// `effort` is how many predictions' worth of work `call` does.
-    fn run<T: Send>(
+    /// Runs `call`, which does `effort` predictions' worth of work, in the cheapest way that suits.
+    fn run<T: Send + 'static>(
         &self,
         py: Python,
         effort: usize,
-        call: impl FnOnce(&Model, &Table, &PredictOptions) -> glasswood::Result<T> + Send,
+        call: impl FnOnce(&Model, &Table, &PredictOptions) -> glasswood::Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let (model, loan) = (ModelLoan::new(self.model.bind(py))?, self.table.get().loan(py)?);
-        let model = &model.lend()?;
-        let (lent, base_margin) =
-            (loan.lend()?, self.base_margin.extract::<Option<PyBaseMargin>>(py)?);
-        let options = PredictOptions {
-            rounds: self.rounds.map(|(start, end)| start..end),
-            base_margin: base_margin.as_ref().map(PyBaseMargin::lend).transpose()?,
-            threads: self.threads,
-            ..PredictOptions::default()
+        self.run_against(py, effort, None, |model, table, _, options| call(model, table, options))
+    }
+
+    /// The same with any background.
+    fn run_against<T: Send + 'static>(
+        &self,
+        py: Python,
+        effort: usize,
+        background: Option<Py<PyTable>>,
+        call: impl FnOnce(&Model, &Table, Option<&Table>, &PredictOptions) -> glasswood::Result<T>
+        + Send
+        + 'static,
+    ) -> PyResult<T> {
+        let task = self.task.clone();
+        let work =
+            self.with_model(py, |model| model.work(task.table.get().shape))?.saturating_mul(effort);
+        let lend_and_call = move |py: Python, interrupt| {
+            let (model, loan) = (ModelLoan::new(task.model.bind(py))?, task.table.get().loan(py)?);
+            let other_loan = background.as_ref().map(|table| table.get().loan(py)).transpose()?;
+            let (model, table) = (model.lend()?, loan.lend()?);
+            let other = other_loan.as_ref().map(Loan::lend).transpose()?;
+            let base_margin = task.base_margin.extract::<Option<PyBaseMargin>>(py)?;
+            let options = PredictOptions {
+                rounds: task.rounds.map(|(start, end)| start..end),
+                base_margin: base_margin.as_ref().map(PyBaseMargin::lend).transpose()?,
+                threads: task.threads,
+                interrupt,
+                ..PredictOptions::default()
+            };
+            run_here(py, work, || {
+                call(&model, table.table(), other.as_ref().map(Lent::table), &options)
+            })
         };
-        let work = model.work(lent.table()).saturating_mul(effort);
-        run(py, work, options, |options| call(model, lent.table(), options))
+        if work < MIN_INTERRUPTIBLE_WORK {
+            return lend_and_call(py, None);
+        }
+        gateway::run(
+            py,
+            |_| Ok(()),
+            |caller| Python::attach(|py| lend_and_call(py, Some(caller.interrupt))),
+        )
+    }
+
+    fn with_model<T>(&self, py: Python, read: impl FnOnce(&Model) -> T) -> PyResult<T> {
+        Ok(read(&ModelLoan::new(self.task.model.bind(py))?.lend()?))
     }
 
     fn as_rows<'py>(
@@ -119,7 +160,7 @@ impl PyRequest {
         values: Vec<f64>,
         output: Output,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let per_row = ModelLoan::new(self.model.bind(py))?.lend()?.values_per_row(output);
+        let per_row = self.with_model(py, |model| model.values_per_row(output))?;
         let rows = values.len() / per_row;
         PyArray1::from_vec(py, values).reshape([rows, per_row])
     }
@@ -137,13 +178,16 @@ impl PyRequest {
         base_margin: Py<PyAny>,
         threads: usize,
     ) -> Self {
-        PyRequest { model, table, rounds, base_margin, threads, stages: Stages::default() }
+        PyRequest {
+            task: Task { model, table, rounds, base_margin, threads }.into(),
+            stages: Stages::default(),
+        }
     }
 
     fn predict<'py>(&self, py: Python<'py>, output: &str) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let output = output.parse().map_err(raise)?;
         let values =
-            self.run(py, 1, |model, table, options| each_family!(model, model => model.predict_with(table, output, options)))?;
+            self.run(py, 1, move |model, table, options| each_family!(model, model => model.predict_with(table, output, options)))?;
         self.as_rows(py, values, output)
     }
 
@@ -154,10 +198,10 @@ impl PyRequest {
     ) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
         let (output, mut stages) =
             (output.parse().map_err(raise)?, std::mem::take(&mut self.stages));
-        let values = self.run(py, 1, |model, table, options| {
-            stages.next(model.forest()?, table, output, options)
+        let values;
+        (values, self.stages) = self.run(py, 1, move |model, table, options| {
+            Ok((stages.next(model.forest()?, table, output, options)?, stages))
         })?;
-        self.stages = stages;
         values.map(|values| self.as_rows(py, values, output)).transpose()
     }
 
@@ -174,16 +218,16 @@ impl PyRequest {
     fn explain<'py>(
         &self,
         py: Python<'py>,
-        background: Option<&PyTable>,
+        background: Option<Py<PyTable>>,
         interactions: bool,
     ) -> PyResult<(Flat<'py>, Option<Flat<'py>>)> {
-        let loan = background.map(|table| table.loan(py)).transpose()?;
-        let lent = loan.as_ref().map(|loan| loan.lend()).transpose()?;
-        let background = lent.as_ref().map(Lent::table);
-        let effort = ModelLoan::new(self.model.bind(py))?.lend()?.effort_to_explain(background);
-        let what = ExplainOptions { background, interactions };
+        let rows = background.as_ref().map_or(1, |table| table.get().shape[0]);
+        let effort = self.with_model(py, |model| model.effort_to_explain())? * rows;
         let why =
-            self.run(py, effort, |model, table, options| each_family!(model, model => model.explain_with(table, what, options)))?;
+            self.run_against(py, effort, background, move |model, table, background, options| {
+                let what = ExplainOptions { background, interactions };
+                each_family!(model, model => model.explain_with(table, what, options))
+            })?;
         Ok((
             PyArray1::from_vec(py, why.contributions),
             why.interactions.map(|all| PyArray1::from_vec(py, all)),
@@ -204,7 +248,9 @@ impl PyRequest {
     }
 
     fn axis(&self, py: Python, feature: usize, points: usize) -> PyResult<Vec<f64>> {
-        Ok(self.run(py, 1, |model, table, _| model.schema().axis(table, feature, points))?.values)
+        Ok(self
+            .run(py, 1, move |model, table, _| model.schema().axis(table, feature, points))?
+            .values)
     }
 
     fn partial_dependence<'py>(
@@ -217,7 +263,7 @@ impl PyRequest {
         let points = axes.iter().fold(1usize, |points, axis| points.saturating_mul(axis.1.len()));
         let axes: Vec<Axis> =
             axes.into_iter().map(|(feature, values)| Axis { feature, values }).collect();
-        let means = self.run(py, points, |model, table, options| {
+        let means = self.run(py, points, move |model, table, options| {
             each_family!(model, model => model.partial_dependence(table, &axes, output, options))
         })?;
         Ok(PyArray1::from_vec(py, means))

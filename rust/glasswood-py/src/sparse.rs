@@ -1,10 +1,14 @@
 //! SciPy's compressed matrices as the crate's tables.
 
-use glasswood::{Index, Table};
+use bytemuck::Pod;
+use glasswood::{Index, Number, Table};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
+
+/// Fewer are checked in less time than handing over the GIL takes.
+const MIN_DETACHED_ENTRIES: usize = 10_000;
 
 #[derive(FromPyObject)]
 pub enum Places<'py> {
@@ -30,21 +34,26 @@ impl Compressed<'_> {
         }
     }
 
-    fn view_with<'a, I: Index>(&'a self, starts: &[I], places: &'a [I]) -> PyResult<Table<'a>> {
-        match (&self.3, self.1) {
-            (Values::Single(values), true) => {
-                Table::csr(self.0, starts, places, values.as_slice()?)
-            }
-            (Values::Double(values), true) => {
-                Table::csr(self.0, starts, places, values.as_slice()?)
-            }
-            (Values::Single(values), false) => {
-                Table::csc(self.0, starts, places, values.as_slice()?)
-            }
-            (Values::Double(values), false) => {
-                Table::csc(self.0, starts, places, values.as_slice()?)
-            }
+    fn view_with<'a, I: Index + Sync>(
+        &'a self,
+        starts: &[I],
+        places: &'a [I],
+    ) -> PyResult<Table<'a>> {
+        match &self.3 {
+            Values::Single(values) => self.checked(values.py(), starts, places, values.as_slice()?),
+            Values::Double(values) => self.checked(values.py(), starts, places, values.as_slice()?),
         }
-        .map_err(raise)
+    }
+
+    fn checked<'a, I: Index + Sync, T: Number + Pod>(
+        &self,
+        py: Python,
+        starts: &[I],
+        places: &'a [I],
+        values: &'a [T],
+    ) -> PyResult<Table<'a>> {
+        let (shape, read) = (self.0, if self.1 { Table::csr } else { Table::csc });
+        let read = || read(shape, starts, places, values);
+        if values.len() < MIN_DETACHED_ENTRIES { read() } else { py.detach(read) }.map_err(raise)
     }
 }

@@ -9,6 +9,7 @@ use arrow_array::{ArrayReader, ArrayRef, DictionaryArray};
 use arrow_schema::{ArrowError, DataType};
 use glasswood::{BaseMargin, Column, Number, Table};
 use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
 
@@ -93,7 +94,21 @@ enum Source {
 
 /// A two-dimensional float array, the parts of a sparse one, or a list of columns.
 #[pyclass(frozen, name = "Table", module = "glasswood._core")]
-pub struct PyTable(Source);
+pub struct PyTable {
+    source: Source,
+    pub shape: [usize; 2],
+}
+
+impl From<Table<'static>> for PyTable {
+    fn from(table: Table<'static>) -> Self {
+        PyTable { shape: [table.rows(), table.columns()], source: Source::Columns(table) }
+    }
+}
+
+#[pyfunction]
+pub fn check_shape(shape: [usize; 2]) -> PyResult<()> {
+    Table::check_shape(shape).map_err(raise)
+}
 
 #[pymethods]
 impl PyTable {
@@ -105,16 +120,18 @@ impl PyTable {
         missing: f64,
     ) -> PyResult<Self> {
         let description = Description { names, categorical, missing };
-        if values.is_instance_of::<numpy::PyUntypedArray>() || values.is_instance_of::<PyTuple>() {
-            return Ok(PyTable(Source::Matrix(values.clone().unbind(), description)));
+        let shape = match values.cast::<PyTuple>() {
+            Ok(parts) => Some(parts.get_item(0)?),
+            Err(_) => values.getattr_opt(intern!(values.py(), "shape"))?,
+        };
+        if let Some(shape) = shape {
+            let source = Source::Matrix(values.clone().unbind(), description);
+            return Ok(PyTable { source, shape: shape.extract()? });
         }
         let convert = |column: &Bound<PyColumn>| {
             let PyColumn { name, data_type, chunks } = column.get();
             values.py().check_signals()?;
-            // Encoding strings takes a while; anything else is too quick to give up the GIL for.
-            let convert = || Column::from_arrow(name, data_type, chunks);
-            if data_type.is_primitive() { convert() } else { values.py().detach(convert) }
-                .map_err(raise)
+            Column::from_arrow(name, data_type, chunks).map_err(raise)
         };
         let columns = values
             .extract::<Vec<Bound<PyColumn>>>()?
@@ -122,7 +139,7 @@ impl PyTable {
             .map(convert)
             .collect::<PyResult<_>>()?;
         let table = Table::from_unnamed_columns(columns).and_then(|table| description.apply(table));
-        Ok(PyTable(Source::Columns(table.map_err(raise)?)))
+        table.map(PyTable::from).map_err(raise)
     }
 }
 
@@ -169,7 +186,7 @@ impl<'a> Lent<'a> {
 
 impl PyTable {
     pub fn loan<'py>(&self, py: Python<'py>) -> PyResult<Loan<'_, 'py>> {
-        match &self.0 {
+        match &self.source {
             Source::Matrix(parts, _) if parts.bind(py).is_instance_of::<PyTuple>() => {
                 Ok(Loan(self, None, Some(parts.extract(py)?)))
             }
@@ -181,7 +198,7 @@ impl PyTable {
 
 impl Loan<'_, '_> {
     pub fn lend(&self) -> PyResult<Lent<'_>> {
-        let description = match &self.0.0 {
+        let description = match &self.0.source {
             Source::Columns(table) => return Ok(Lent::Shared(table)),
             Source::Matrix(_, description) => description,
         };

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use crate::custom::{Custom, Relayed};
 use crate::errors::raise;
-use crate::fit::{self, History, Hooks, PyDataset, Shown};
+use crate::fit::{self, History, Hooks, Shown};
 use crate::forest::PyForest;
 
 type Texts = Vec<(String, String)>;
@@ -101,16 +101,18 @@ pub struct Plan {
 pub fn train(
     py: Python,
     plan: Plan,
-    datasets: Vec<PyDataset>,
+    datasets: Py<PyAny>,
     hooks: Hooks,
 ) -> PyResult<(Vec<PyForest>, History)> {
     let Plan { task, params, evals, model, early_stopping, custom, take_changes } = plan;
-    let (model, take_changes) = (model.as_ref().map(|model| &*model.get().0), &take_changes);
     let (models, history) =
-        fit::run(py, &datasets, &evals, &hooks, |datasets, interrupt, relay| {
+        fit::run(py, datasets, evals.clone(), hooks, move |datasets, relay| {
+            let model = model.as_ref().map(|model| &*model.get().0);
             let relayed = Relayed { custom: &custom, caller: relay.caller.clone(), datasets };
-            let mut trainer =
-                Trainer::new(params[0].get().0.clone()).interrupt(interrupt).callback(relay);
+            let may_change = relay.hooks.before_round.is_some();
+            let mut trainer = Trainer::new(params[0].get().0.clone())
+                .interrupt(relay.caller.interrupt.clone())
+                .callback(relay);
             trainer = evals
                 .iter()
                 .fold(trainer, |trainer, (name, at)| trainer.eval(name, &datasets[*at]));
@@ -124,10 +126,12 @@ pub fn train(
             if custom.metric.is_some() {
                 trainer = trainer.custom_metric(&relayed);
             }
-            if hooks.before_round.is_some() {
+            if may_change {
+                let take_changes = Arc::new(take_changes);
                 let (caller, mut changes) = (relayed.caller.clone(), (None, Texts::new()));
                 trainer = trainer.schedule(move |round, params| {
                     if changes.0 != Some(round) {
+                        let take_changes = take_changes.clone();
                         changes = (
                             Some(round),
                             caller.ask(move |py| take_changes.call0(py)?.extract(py))?,

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use crate::ebm::{PyEbm, direction};
 use crate::errors::{ParameterError, raise};
-use crate::fit::{self, History, Hooks, PyDataset, Shown};
+use crate::fit::{self, History, Hooks, Shown};
 
 /// Each parameter's default, as JSON.
 #[pyfunction]
@@ -91,7 +91,7 @@ pub fn train_ebm(
     py: Python,
     params: Vec<(String, String)>,
     wishes: Wishes,
-    datasets: Vec<PyDataset>,
+    datasets: Py<PyAny>,
     evals: Vec<(String, usize)>,
     bags: Option<PyReadonlyArray2<i8>>,
     hooks: Hooks,
@@ -102,10 +102,11 @@ pub fn train_ebm(
     let types = wishes.types.into_iter().map(|(feature, kind)| Ok((feature, kind.convert()?)));
     let (types, bags) = (
         types.collect::<PyResult<Vec<_>>>()?,
-        bags.as_ref().map(|bags| bags.as_slice()).transpose()?,
+        bags.map(|bags| bags.as_slice().map(<[i8]>::to_vec)).transpose()?,
     );
-    fit::run(py, &datasets, &evals, &hooks, |datasets, interrupt, relay| {
-        let mut trainer = EbmTrainer::new(params).interrupt(interrupt).callback(relay);
+    fit::run(py, datasets, evals.clone(), hooks, move |datasets, relay| {
+        let mut trainer =
+            EbmTrainer::new(params).interrupt(relay.caller.interrupt.clone()).callback(relay);
         trainer = types
             .into_iter()
             .fold(trainer, |trainer, (feature, kind)| trainer.feature_type(feature, kind));
@@ -116,7 +117,7 @@ pub fn train_ebm(
         trainer = wishes.excluded.into_iter().fold(trainer, EbmTrainer::exclude);
         trainer =
             evals.iter().fold(trainer, |trainer, (name, at)| trainer.eval(name, &datasets[*at]));
-        trainer = bags.into_iter().fold(trainer, EbmTrainer::bags);
+        trainer = bags.as_deref().into_iter().fold(trainer, EbmTrainer::bags);
         if wishes.excludes_mains {
             trainer = trainer.exclude_mains();
         }

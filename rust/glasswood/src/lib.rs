@@ -91,7 +91,7 @@ pub use error::{Error, Result};
 pub use explain::{Axis, ExplainOptions, Explanation, Importance, strongest};
 pub use forest::{Forest, Stages};
 pub use grow::GrowPolicy;
-pub use io::{Checkpoint, SavedModel};
+pub use io::{Checkpoint, SavedModel, replace_file};
 pub use metric::{CustomMetric, Cutoff, Metric};
 pub use objective::{Aft, CustomObjective, Distribution, Loss, Objective, PairMethod};
 pub use parallel::Interrupt;

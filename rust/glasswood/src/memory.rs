@@ -1,19 +1,52 @@
 //! Allocations whose size the caller's data decides.
 
+use std::fmt::Arguments;
+
 use bytemuck::Zeroable;
+use sysinfo::System;
 
 use crate::error::{Error, Result};
 
+/// Asking the system takes a tenth of a millisecond, which smaller requests would notice.
+const MIN_CHECKED_BYTES: f64 = (128 << 20) as f64;
+
 /// Zeros for every row, or an error that gives the size where `vec!` would abort.
 pub(crate) fn zeros<T: Zeroable>(rows: usize, per_row: usize) -> Result<Vec<T>> {
-    let mut values = bytemuck::try_zeroed_vec(rows.saturating_mul(per_row)).map_err(|()| {
-        let gigabytes = rows as f64 * per_row as f64 * size_of::<T>() as f64 * 1e-9;
-        Error::TooLarge(format!(
-            "{rows} rows of {per_row} values need {gigabytes:.1} GB, which is not available"
-        ))
-    })?;
+    let bytes = rows as f64 * per_row as f64 * size_of::<T>() as f64;
+    let what = format_args!("{rows} rows of {per_row} values");
+    check_room(bytes, what)?;
+    let mut values = bytemuck::try_zeroed_vec(rows * per_row).map_err(|()| no_room(bytes, what))?;
     prefer_huge_pages(&mut values);
     Ok(values)
+}
+
+/// Refuses what does not fit. An allocation alone would not tell: Linux grants more than it has,
+/// and ends the process once the pages are used.
+pub(crate) fn check_room(bytes: f64, what: Arguments) -> Result<()> {
+    let is_granted =
+        || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(bytes as usize).is_ok();
+    let fits = bytes < MIN_CHECKED_BYTES || (bytes <= available_bytes() as f64 && is_granted());
+    if fits { Ok(()) } else { Err(no_room(bytes, what)) }
+}
+
+fn no_room(bytes: f64, what: Arguments) -> Error {
+    Error::TooLarge(format!("{what} would take {:.1} GB, which is not available", bytes * 1e-9))
+}
+
+/// Within the limit of the process's container, if it has one.
+fn available_bytes() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory();
+    if system.total_memory() == 0 {
+        return u64::MAX;
+    }
+    // Unlike Linux, other systems add swap space as they need it.
+    if !cfg!(target_os = "linux") {
+        return system.total_memory() + system.total_swap();
+    }
+    let allowed =
+        system.cgroup_limits().map_or(u64::MAX, |own| own.total_memory.saturating_sub(own.rss));
+    system.available_memory().min(allowed) + system.free_swap()
 }
 
 /// Scattered rows of a large array otherwise miss the address cache as well as the data cache,

@@ -1,6 +1,6 @@
 //! Thread pools, and what a long computation needs to know about where it runs.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -36,7 +36,9 @@ pub(crate) struct Runtime {
 
 /// Pools that no call is using, with the process that started them.
 static IDLE_POOLS: Mutex<Vec<(u32, ThreadPool)>> = Mutex::new(Vec::new());
-const MAX_IDLE_POOLS: usize = 4;
+const MAX_IDLE_THREADS_PER_CPU: usize = 4;
+static CPUS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// Runs `work` on a pool of `threads` threads; 0 means the CPUs that this process may use.
 ///
@@ -45,8 +47,6 @@ pub(crate) fn with_threads<T: Send>(
     threads: usize,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
-    static CPUS: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     let threads = if threads == 0 { *CPUS } else { threads };
     let pool = match take_idle_pool(threads) {
         Some(pool) => pool,
@@ -59,12 +59,33 @@ pub(crate) fn with_threads<T: Send>(
     };
     let result = pool.install(work);
     if let Ok(mut idle) = IDLE_POOLS.try_lock() {
-        if idle.len() == MAX_IDLE_POOLS {
+        while idle.iter().map(|(_, pool)| pool.current_num_threads()).sum::<usize>()
+            > MAX_IDLE_THREADS_PER_CPU * *CPUS
+        {
             idle.remove(0);
         }
         idle.push((std::process::id(), pool));
     }
     result
+}
+
+/// The same, but with 0 threads, calls that overlap share the CPUs. A query engine makes a call on
+/// each of its threads, and would otherwise run the square of their number.
+pub(crate) fn sharing_threads<T: Send>(
+    threads: usize,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            CALLS.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+    let (calls, _counted) = (CALLS.fetch_add(1, Ordering::Relaxed) + 1, Counted);
+    // Few different sizes, so that idle pools are found again.
+    let share = (*CPUS / calls.next_power_of_two()).max(1);
+    with_threads(if threads == 0 { share } else { threads }, work)
 }
 
 fn take_idle_pool(threads: usize) -> Option<ThreadPool> {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::data::Schema;
 
+pub(crate) const MAX_DEPTH: usize = 1 << 20;
+
 /// Ascending positions in a feature's list of categories. Clones share their memory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CategorySet {
@@ -180,10 +182,11 @@ impl Tree {
                 _ => return fault("has a rule that does not suit its feature's type"),
             }
         }
-        if nodes.is_empty() {
-            Err("it has no nodes".to_owned())
-        } else {
-            Ok(Tree { nodes, numbers })
+        let tree = Tree { nodes, numbers };
+        match tree.depths().into_iter().max() {
+            None => Err("it has no nodes".to_owned()),
+            Some(..=MAX_DEPTH) => Ok(tree),
+            Some(depth) => Err(format!("its depth is {depth}; at most {MAX_DEPTH} is supported")),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{Ebm, EbmFeature, Link};
 use crate::data::{BaseMargin, Features, READ_ROWS, Table};
 use crate::error::{Result, ensure};
 use crate::memory::zeros;
-use crate::parallel::with_threads;
+use crate::parallel::sharing_threads;
 use crate::predict::{Output, PredictOptions};
 use crate::simd::{SimdLevel, vectorized};
 use crate::transform::Transform;
@@ -272,7 +272,7 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
             let block = &mut new();
             out.chunks_mut(size).enumerate().try_for_each(|part| run(block, part))?;
         } else {
-            with_threads(options.threads, || {
+            sharing_threads(options.threads, || {
                 out.par_chunks_mut(size).enumerate().try_for_each_init(new, run)
             })?;
         }

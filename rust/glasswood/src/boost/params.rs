@@ -8,6 +8,7 @@ use crate::names::named_enum;
 use crate::objective::{Distribution, Objective, PairMethod};
 use crate::parameters::{MAX_CLASSES, MAX_THREADS, Value, is_size, named_values, parameters};
 use crate::sampling::SamplingMethod;
+use crate::tree::MAX_DEPTH;
 
 named_enum! {
     /// How split points are found.
@@ -58,7 +59,7 @@ parameters! {
     /// The factor on every leaf.
     learning_rate | eta: f64 = 0.3, if |v| is_size(v) => "finite and at least 0";
     /// The deepest level of a tree; 0 for no limit.
-    max_depth: usize = 6;
+    max_depth: usize = 6, if |v| v <= MAX_DEPTH => "at most 1048576, or 0 for no limit";
     /// The most leaves in a tree; 0 for no limit.
     max_leaves: usize = 0;
     /// Which node is split next.

@@ -9,10 +9,17 @@ use super::{Params, Setup, TreeMethod, start};
 use crate::binning::{BinnedMatrix, Bins, Proposer, choose_bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::grow::{Constraints, Grower, Settings};
+use crate::memory::check_room;
 use crate::objective::Objective;
+use crate::tree::Node;
+
+const MAX_TREES_PER_ROUND: usize = 1 << 20;
+const MAX_NODES: usize = 1 << 28;
+/// A growing model asks for the room for so many more nodes at a time.
+const NODES_AHEAD: usize = 1 << 21;
 
 pub(super) struct Session<'a> {
     pub model: Arc<Forest>,
@@ -24,6 +31,8 @@ pub(super) struct Session<'a> {
     rows: TrainingRows<'a>,
     /// The training rows' margins without the intercepts, output after output.
     sums: Vec<f64>,
+    /// Of the model.
+    nodes: usize,
     grower: Option<Grower>,
     /// For `approx`, while the cuts may still change.
     proposer: Option<Proposer>,
@@ -40,6 +49,7 @@ impl<'a> Session<'a> {
         params.validate()?;
         data.check_size()?;
         let (runtime, outputs) = (&setup.runtime, params.outputs(data, setup)?);
+        check_size(data, outputs, params.num_parallel_tree)?;
         let rows = TrainingRows::new(&params, data, outputs, setup)?;
         let model = start::first_model(&params, data, &rows, setup)?;
         let constraints = params.constraints(&model.schema)?;
@@ -51,6 +61,7 @@ impl<'a> Session<'a> {
         let mut session = Session {
             evaluations: evals.iter().map(evaluation).collect::<Result<_>>()?,
             sums: start::into_runs(start::sums(&model, data, runtime)?, outputs)?,
+            nodes: model.trees().map(|tree| tree.nodes.len()).sum(),
             model: model.into(),
             settings: params.tree_settings(),
             params,
@@ -122,13 +133,26 @@ impl<'a> Session<'a> {
         let grower = self.grower.as_ref().expect("the rows are binned by now");
         let growing = Growing { grower, settings: &self.settings, constraints: &self.constraints };
         let trees = round.grow(growing, &mut self.sums)?;
-        let model = Arc::make_mut(&mut self.model);
+        let (model, nodes_before) = (Arc::make_mut(&mut self.model), self.nodes);
         for tree in &trees {
             let tree = tree.to_tree(grower.bins());
             if self.params.verbosity >= 3 {
                 eprintln!("round {number}: a tree of {} nodes", tree.nodes.len());
             }
+            self.nodes += tree.nodes.len();
             model.push(tree);
+        }
+        ensure!(
+            self.nodes <= MAX_NODES,
+            TooLarge,
+            "the model has over {MAX_NODES} nodes, the most that are supported; lower max_depth or n_estimators"
+        );
+        if self.nodes / NODES_AHEAD > nodes_before / NODES_AHEAD {
+            let bytes = 2 * (NODES_AHEAD + self.nodes - nodes_before) * size_of::<Node>();
+            check_room(
+                bytes as f64,
+                format_args!("growing a model of {} nodes further", self.nodes),
+            )?;
         }
         self.evaluations.iter_mut().try_for_each(|evaluation| {
             evaluation.add_round(&trees, model, &setup.runtime)?;
@@ -144,4 +168,21 @@ impl<'a> Session<'a> {
     pub fn has_all_curves(&self) -> bool {
         self.setup.metrics.is_empty() || self.evaluations.is_empty()
     }
+}
+
+fn check_size(data: &Dataset, outputs: usize, parallel_trees: usize) -> Result<()> {
+    ensure!(
+        outputs.saturating_mul(parallel_trees) <= MAX_TREES_PER_ROUND,
+        TooLarge,
+        "a round would have {parallel_trees} trees for each of {outputs} outputs; at most \
+         {MAX_TREES_PER_ROUND} trees are supported"
+    );
+    let (rows, features) = (data.rows(), data.table.columns());
+    let bytes = 2.0 * data.table.stored()
+        + rows as f64 * (12 + 8 * outputs) as f64
+        + 150.0 * features as f64;
+    check_room(
+        bytes,
+        format_args!("a fit on {rows} rows, {features} features and {outputs} outputs"),
+    )
 }

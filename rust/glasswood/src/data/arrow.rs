@@ -1,12 +1,23 @@
 //! Columns that read Arrow arrays in place.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, DictionaryArray, GenericStringArray, OffsetSizeTrait,
+    StringViewArray, downcast_dictionary_array,
+};
 use arrow_schema::{DataType, TimeUnit};
 
+use super::chunks::Chunks;
 use super::column::{Category, Column, Content, Number, Quantity, Reader};
+use super::strings::{Key, SHORT, Strings, Text};
+use super::times::DAY;
 use crate::error::{Error, Result, ensure};
+
+/// With fewer, looking up each row's string is quicker than looking up a dictionary's.
+const MIN_ROWS_PER_LEVEL: usize = 16;
 
 impl Column<'static> {
     /// The chunks of one Arrow column, typed by `data_type`. `name` is for error messages.
@@ -25,10 +36,11 @@ impl Column<'static> {
             ))
         };
         match data_type {
-            DataType::Dictionary(..) => dictionary(chunks).ok_or_else(unsupported),
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
-                Ok(Column::strings(chunks.iter().filter_map(strings).flatten()))
+            DataType::Dictionary(_, values) if values.is_string() && has_few_repeats(chunks) => {
+                Ok(text(chunks))
             }
+            DataType::Dictionary(..) => dictionary(chunks).ok_or_else(unsupported),
+            _ if data_type.is_string() => Ok(text(chunks)),
             _ => {
                 let (quantity, _) =
                     ordered(&arrow_array::new_empty_array(data_type)).ok_or_else(unsupported)?;
@@ -41,43 +53,80 @@ impl Column<'static> {
     }
 }
 
-fn strings(array: &ArrayRef) -> Option<Box<dyn Iterator<Item = Option<&str>> + '_>> {
-    Some(match array.data_type() {
-        DataType::Utf8 => Box::new(array.as_string::<i32>().iter()),
-        DataType::LargeUtf8 => Box::new(array.as_string::<i64>().iter()),
-        DataType::Utf8View => Box::new(array.as_string_view().iter()),
+fn text(chunks: &[ArrayRef]) -> Column<'static> {
+    let chunks = chunks.iter().filter_map(|chunk| Some((chunk.len(), strings(chunk)?)));
+    let text = Arc::new(Text::from_iter(chunks));
+    let (rows, content) = (text.rows(), Content::Text(text.clone()));
+    let reader = Box::new(move |start, out: &mut [f64]| text.map(start, out, |_| 0.0));
+    Column { rows, content, is_single: false, reader }
+}
+
+fn strings(array: &dyn Array) -> Option<Box<dyn Strings>> {
+    Some(downcast_dictionary_array! {
+        array => Box::new((array.clone(), strings(array.values())?)),
+        DataType::Utf8 => Box::new(array.as_string::<i32>().clone()),
+        DataType::LargeUtf8 => Box::new(array.as_string::<i64>().clone()),
+        DataType::Utf8View => Box::new(array.as_string_view().clone()),
         _ => return None,
     })
 }
 
+impl Strings for StringViewArray {
+    #[inline(always)]
+    fn key(&self, row: usize) -> Option<Key<'_>> {
+        let view = self.is_valid(row).then(|| self.views()[row])?;
+        let is_short = view as u32 as usize <= SHORT;
+        Some(if is_short { Key::of_view(view) } else { Key::Long(self.value(row).as_bytes()) })
+    }
+}
+
+impl<Offset: OffsetSizeTrait> Strings for GenericStringArray<Offset> {
+    #[inline(always)]
+    fn key(&self, row: usize) -> Option<Key<'_>> {
+        let ends = self.is_valid(row).then(|| &self.value_offsets()[row..row + 2])?;
+        Some(Key::at(self.value_data(), ends[0].as_usize()..ends[1].as_usize()))
+    }
+}
+
+impl<Position: ArrowDictionaryKeyType> Strings for (DictionaryArray<Position>, Box<dyn Strings>) {
+    fn key(&self, row: usize) -> Option<Key<'_>> {
+        self.1.key(self.0.key(row)?)
+    }
+}
+
+/// Chunks often share one dictionary, which may be large.
+fn shares_levels(one: &ArrayRef, other: &ArrayRef) -> bool {
+    let [one, other] = [one, other].map(|chunk| chunk.as_any_dictionary().values().to_data());
+    one.ptr_eq(&other)
+}
+
+fn has_few_repeats(chunks: &[ArrayRef]) -> bool {
+    let levels =
+        chunks.chunk_by(shares_levels).map(|run| run[0].as_any_dictionary().values().len());
+    chunks.iter().map(|chunk| chunk.len()).sum::<usize>()
+        < MIN_ROWS_PER_LEVEL * levels.sum::<usize>()
+}
+
 fn dictionary(chunks: &[ArrayRef]) -> Option<Column<'static>> {
     let (mut levels, mut parts) = (Vec::new(), Vec::new());
-    let mut previous: Option<(&ArrayRef, f64)> = None;
-    for chunk in chunks {
-        let chunk = chunk.as_any_dictionary();
-        // Chunks often share one dictionary, which may be large.
-        let first = match previous {
-            Some((values, first)) if values.to_data().ptr_eq(&chunk.values().to_data()) => first,
-            _ => {
-                let first = levels.len() as f64;
-                levels.extend(categories(chunk.values())?);
-                first
-            }
-        };
-        previous = Some((chunk.values(), first));
-        let (_, keys) = ordered(chunk.keys())?;
-        let reader: Reader = Box::new(move |start, out| {
-            keys(start, out);
-            out.iter_mut().for_each(|position| *position += first);
-        });
-        parts.push((chunk.len(), reader));
+    for run in chunks.chunk_by(shares_levels) {
+        let first = levels.len() as f64;
+        levels.extend(categories(run[0].as_any_dictionary().values())?);
+        for chunk in run {
+            let (_, keys) = ordered(chunk.as_any_dictionary().keys())?;
+            let reader: Reader = Box::new(move |start, out| {
+                keys(start, out);
+                out.iter_mut().for_each(|position| *position += first);
+            });
+            parts.push((chunk.len(), reader));
+        }
     }
     Some(concatenate(Content::Levels(levels), parts))
 }
 
 fn categories(values: &ArrayRef) -> Option<Vec<Option<Category>>> {
     if let Some(texts) = strings(values) {
-        return Some(texts.map(|text| Some(Category::Text(text?.to_owned()))).collect());
+        return Some((0..values.len()).map(|at| texts.key(at).map(Key::to_category)).collect());
     }
     // Identifiers past 2⁵³ must not pass through a float.
     if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
@@ -116,7 +165,7 @@ fn ordered(array: &dyn Array) -> Option<(Quantity, Reader<'static>)> {
         Type::Decimal128(_, scale) => decimal::<Decimal128Type>(array, scale),
         Type::Boolean => (Quantity::Number, boolean(array)),
         Type::Null => (Quantity::Number, Box::new(|_, out| out.fill(f64::NAN))),
-        Type::Date32 => (Date, primitive::<Date32Type>(array, |days| f64::from(days) * 86_400.0)),
+        Type::Date32 => (Date, primitive::<Date32Type>(array, |days| f64::from(days) * DAY)),
         Type::Date64 => (Date, seconds::<Date64Type, MILLI>(array)),
         Type::Timestamp(Second, _) => (Datetime, seconds::<TimestampSecondType, 1>(array)),
         Type::Timestamp(Millisecond, _) => {
@@ -149,7 +198,21 @@ fn decimal<T: ArrowPrimitiveType<Native: Into<i128>>>(
     scale: i8,
 ) -> (Quantity, Reader<'static>) {
     let divisor = 10f64.powi(scale.into());
-    (Quantity::Number, primitive::<T>(array, move |value| value.into() as f64 / divisor))
+    let convert = move |value: T::Native| match i64::try_from(value.into()) {
+        Ok(digits) if digits.unsigned_abs() < 1 << 53 && scale <= 22 => digits as f64 / divisor,
+        _ => long_decimal(value.into(), scale.into()),
+    };
+    (Quantity::Number, primitive::<T>(array, convert))
+}
+
+/// Trailing zeros would be rounded along with the digits, and one value would differ by its scale.
+fn long_decimal(mut digits: i128, mut scale: i32) -> f64 {
+    for zeros in [32, 16, 8, 4, 2, 1] {
+        if scale >= zeros && digits % 10i128.pow(zeros as u32) == 0 {
+            (digits, scale) = (digits / 10i128.pow(zeros as u32), scale - zeros);
+        }
+    }
+    digits as f64 / 10f64.powi(scale)
 }
 
 /// Whole seconds and the fraction convert apart, so one instant gives one float in any unit.
@@ -194,18 +257,8 @@ fn boolean(array: &dyn Array) -> Reader<'static> {
 
 /// Chunks, each with its length, as one column.
 fn concatenate(content: Content, parts: Vec<(usize, Reader<'static>)>) -> Column<'static> {
-    let mut starts = vec![0];
-    for (at, (rows, _)) in parts.iter().enumerate() {
-        starts.push(starts[at] + rows);
-    }
-    let rows = starts[parts.len()];
-    let reader = move |mut row: usize, mut out: &mut [f64]| {
-        while !out.is_empty() {
-            let part = starts.partition_point(|&start| start <= row) - 1;
-            let (head, tail) = out.split_at_mut(out.len().min(starts[part + 1] - row));
-            parts[part].1(row - starts[part], head);
-            (row, out) = (row + head.len(), tail);
-        }
-    };
+    let chunks = Chunks::from_iter(parts);
+    let rows = chunks.rows();
+    let reader = move |row, out: &mut [f64]| chunks.read(row, out, |read, row, out| read(row, out));
     Column { rows, content, is_single: false, reader: Box::new(reader) }
 }

@@ -1,8 +1,12 @@
 //! One column of numbers or categories.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use num_traits::AsPrimitive;
 use serde::{Deserialize, Serialize};
+
+use super::strings::Text;
 
 /// A value that reads as an `f64`. `None` and NaN are missing.
 pub trait Number: Copy + Send + Sync + 'static {
@@ -129,6 +133,9 @@ pub(super) enum Content {
     Ordered(Quantity),
     /// The reader gives positions in this list, which may hold repeats, nulls and unused levels.
     Levels(Vec<Option<Category>>),
+    /// The reader tells only which rows are missing.
+    #[cfg_attr(not(feature = "arrow"), allow(dead_code))]
+    Text(Arc<Text>),
 }
 
 /// A column of a [`Table`](crate::Table).

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::MAX_ROWS;
 use super::queries::Queries;
 use super::table::Table;
 use crate::error::{Error, Result, ensure};
@@ -236,12 +235,6 @@ impl<'a> Dataset<'a> {
 
     pub(crate) fn check_size(&self) -> Result<()> {
         ensure!(self.table.columns() > 0, Data, "the data has 0 features; at least 1 is required");
-        let rows = self.table.rows();
-        ensure!(
-            rows as u64 <= MAX_ROWS,
-            TooLarge,
-            "the data has {rows} rows; a fit takes at most {MAX_ROWS}"
-        );
-        Ok(())
+        Table::check_shape([self.rows(), self.table.columns()])
     }
 }

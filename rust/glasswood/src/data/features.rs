@@ -2,25 +2,26 @@
 
 use foldhash::HashMap;
 
+use super::UNKNOWN;
 use super::column::{Category, Content, Quantity};
 use super::schema::{Convention, FeatureKind, Schema};
 use super::sparse::Sparse;
+use super::strings::{Key, Lexicon, Text};
 use super::table::{Table, positions_by_name};
+use super::times::DAY;
 use crate::error::{Error, Result, ensure, suggestion};
-
-/// A NaN of its own for an unseen category, or text that is no number. Trees take it as missing.
-const UNKNOWN: f64 = f64::from_bits(0x7FF8_0000_5EE4_D00D);
-
-#[inline(always)]
-pub(crate) fn is_unknown(value: f64) -> bool {
-    value.to_bits() == UNKNOWN.to_bits()
-}
 
 /// How a column's values become the feature's.
 #[derive(Clone)]
 enum Conversion<'a> {
     Unchanged,
     Number,
+    /// Each instant becomes its day in UTC.
+    Day,
+    /// Each of these strings is a category.
+    Named(&'a Text, &'a Lexicon),
+    /// Each of these strings spells a number.
+    Parse(&'a Text),
     /// The feature's code for each of the column's levels.
     Recode(Vec<f64>),
     /// Each number is a category, to be found among these.
@@ -86,8 +87,16 @@ impl<'a> Features<'a> {
     /// Fills `out` with a feature's values from row `start` on.
     pub fn read(&self, feature: usize, start: usize, out: &mut [f64]) {
         let (column, conversion) = self.source(feature);
-        self.table.read(column, start, self.absent(), out);
-        self.convert(column, conversion, out);
+        match *conversion {
+            Conversion::Named(text, lexicon) => {
+                text.read(start, out, |chunk, row, out| chunk.look_up(row, lexicon, out))
+            }
+            Conversion::Parse(text) => text.map(start, out, |key| parsed(&key.to_category())),
+            _ => {
+                self.table.read(column, start, self.absent(), out);
+                self.convert(column, conversion, out);
+            }
+        }
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -149,7 +158,8 @@ impl<'a> Features<'a> {
 
     fn convert(&self, column: usize, conversion: &Conversion, out: &mut [f64]) {
         match conversion {
-            Conversion::Unchanged => {}
+            Conversion::Unchanged | Conversion::Named(..) | Conversion::Parse(_) => {}
+            Conversion::Day => out.iter_mut().for_each(|time| *time = (*time / DAY).floor() * DAY),
             Conversion::Number => self.convert_numbers(column, out),
             Conversion::Constant(value) => out.fill(*value),
             Conversion::Truncate(count) => self.truncate(*count, column, out),
@@ -234,6 +244,10 @@ fn code_of(categories: &[Category], category: Option<&Category>) -> f64 {
     })
 }
 
+fn parsed(category: &Category) -> f64 {
+    category.to_number().unwrap_or(UNKNOWN)
+}
+
 fn spelt_code(codes: &HashMap<Category, f64>, number: Option<&Category>) -> f64 {
     number.map_or(f64::NAN, |number| codes.get(number).copied().unwrap_or(UNKNOWN))
 }
@@ -250,8 +264,8 @@ pub(super) fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>>
     let (given, expected) = (table.columns(), schema.kinds.len());
     match (table.names(), schema.names()) {
         (Some(columns), Some(features)) if columns != features => {
-            let is_lightgbm = schema.convention == Convention::Lightgbm;
-            let respelt = is_lightgbm
+            let respelt = schema
+                .reads_spaces_as_underscores()
                 .then(|| Vec::from_iter(columns.iter().map(|name| name.replace(' ', "_"))));
             let positions = positions_by_name(respelt.as_deref().unwrap_or(columns))?;
             let find = |name: &String| {
@@ -275,7 +289,7 @@ pub(super) fn find_columns(table: &Table, schema: &Schema) -> Result<Vec<usize>>
 }
 
 fn conversion<'a>(
-    table: &Table,
+    table: &'a Table,
     column: usize,
     schema: &'a Schema,
     feature: usize,
@@ -285,6 +299,7 @@ fn conversion<'a>(
     Ok(match (kind, content) {
         (Empty, _) => Conversion::Constant(f64::NAN),
         (Ordered(Number), Content::Ordered(Number)) => Conversion::Number,
+        (Ordered(Date), Content::Ordered(Datetime)) => Conversion::Day,
         (Ordered(Date | Datetime), Content::Ordered(Date | Datetime))
         | (Ordered(Duration), Content::Ordered(Duration))
         | (Ordered(Time), Content::Ordered(Time)) => Conversion::Unchanged,
@@ -294,26 +309,22 @@ fn conversion<'a>(
             if describe_categories(levels.iter().flatten())
                 == describe_categories(categories.iter()) =>
         {
-            let codes =
-                levels.iter().map(|level| match (code_of(categories, level.as_ref()), level) {
-                    // InterpretML names the categories of a boolean 0 and 1.
-                    (code, Some(Category::Text(text)))
-                        if is_unknown(code) && schema.convention == Convention::Interpret =>
-                    {
-                        let digit = ["False", "True"].iter().position(|name| name == text);
-                        digit.map_or(code, |digit| {
-                            code_of(categories, Some(&Category::Text(digit.to_string())))
-                        })
-                    }
-                    (code, _) => code,
-                });
-            Conversion::Recode(codes.collect())
+            let code = |level: &Option<Category>| match level {
+                Some(Category::Text(text)) => schema.lexicon(feature).code(Key::of(text)),
+                _ => code_of(categories, level.as_ref()),
+            };
+            Conversion::Recode(levels.iter().map(code).collect())
         }
-        (Ordered(Number), Levels(levels)) if schema.convention.is_ebm() => {
-            let number = |level: &Category| level.to_number().unwrap_or(UNKNOWN);
-            Conversion::Recode(
-                levels.iter().map(|level| level.as_ref().map_or(f64::NAN, number)).collect(),
-            )
+        (Categorical(categories) | Coded(categories), Content::Text(text))
+            if describe_categories(categories.iter()) == STRINGS =>
+        {
+            Conversion::Named(text, schema.lexicon(feature))
+        }
+        (Ordered(Number), Levels(levels)) if schema.convention.is_ebm() => Conversion::Recode(
+            levels.iter().map(|level| level.as_ref().map_or(f64::NAN, parsed)).collect(),
+        ),
+        (Ordered(Number), Content::Text(text)) if schema.convention.is_ebm() => {
+            Conversion::Parse(text)
         }
         (Categorical(categories), Content::Ordered(Number) | Levels(_))
             if schema.convention == Convention::Interpret
@@ -324,7 +335,7 @@ fn conversion<'a>(
                 Levels(levels) => Conversion::Recode(
                     levels.iter().map(|level| spelt_code(&codes, level.as_ref())).collect(),
                 ),
-                Content::Ordered(_) => Conversion::Spelt(codes),
+                _ => Conversion::Spelt(codes),
             }
         }
         // Readers guess the type of a column of nulls, so it tells nothing.
@@ -333,6 +344,7 @@ fn conversion<'a>(
             let given = match content {
                 Content::Ordered(quantity) => describe(*quantity),
                 Levels(levels) => describe_categories(levels.iter().flatten()),
+                Content::Text(_) => STRINGS,
             };
             let trained = match kind {
                 Ordered(quantity) => describe(*quantity),
@@ -357,10 +369,12 @@ fn describe(quantity: Quantity) -> &'static str {
     }
 }
 
+const STRINGS: &str = "string categories";
+
 /// Strings never equal numbers, so a change from one to the other would make every row unseen.
 fn describe_categories<'a>(mut categories: impl Iterator<Item = &'a Category>) -> &'static str {
     if categories.any(|category| matches!(category, Category::Text(_))) {
-        "string categories"
+        STRINGS
     } else {
         "numeric categories"
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "arrow")]
 mod arrow;
+mod chunks;
 mod column;
 mod dataset;
 mod feature_id;
@@ -9,12 +10,15 @@ mod features;
 mod queries;
 mod schema;
 mod sparse;
+#[cfg_attr(not(feature = "arrow"), allow(dead_code))]
+mod strings;
 mod table;
+mod times;
 
 pub use column::{Category, Column, Number, Quantity};
 pub use dataset::{BaseMargin, Dataset};
 pub use feature_id::{Direction, FeatureId};
-pub(crate) use features::{Features, is_unknown};
+pub(crate) use features::Features;
 pub(crate) use queries::Queries;
 pub(crate) use schema::Convention;
 pub use schema::{FeatureKind, Schema};
@@ -22,8 +26,13 @@ pub use sparse::Index;
 pub use table::Table;
 pub(crate) use table::positions_by_name;
 
-/// Fits number their rows in 32 bits.
-const MAX_ROWS: u64 = 4_000_000_000;
+/// A NaN of its own for an unseen category, or text that is no number. Trees take it as missing.
+const UNKNOWN: f64 = f64::from_bits(0x7FF8_0000_5EE4_D00D);
+
+#[inline(always)]
+pub(crate) fn is_unknown(value: f64) -> bool {
+    value.to_bits() == UNKNOWN.to_bits()
+}
 
 /// Rows read at a time: few enough that a block of a row-major array stays in cache while its
 /// columns are read one by one.

@@ -1,13 +1,20 @@
 //! What a model remembers about its training columns.
 
+use std::hash::Hash;
+use std::sync::OnceLock;
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Category, Content, Quantity};
 use super::features::find_columns;
+use super::strings::{Key, Lexicon, Lexicons};
 use super::table::{Counted, Table, positions_by_name};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
+
+/// Of one feature. A model holds them all, in memory and in its file.
+const MAX_CATEGORIES: usize = 10_000_000;
 
 /// The type of one feature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +82,7 @@ pub struct Schema {
     pub(crate) kinds: Vec<FeatureKind>,
     pub(crate) missing: Option<f64>,
     pub(crate) convention: Convention,
+    pub(crate) lexicons: Lexicons,
 }
 
 impl Schema {
@@ -83,7 +91,7 @@ impl Schema {
         kinds: Vec<FeatureKind>,
         convention: Convention,
     ) -> Self {
-        Schema { names, kinds, missing: None, convention }
+        Schema { names, kinds, missing: None, convention, lexicons: Lexicons::default() }
     }
 
     /// The feature names, if the training columns had any.
@@ -110,6 +118,37 @@ impl Schema {
         }
     }
 
+    /// Whether a space in a column's name matches an underscore in a feature's, as in LightGBM.
+    pub fn reads_spaces_as_underscores(&self) -> bool {
+        self.convention == Convention::Lightgbm
+    }
+
+    /// One of a feature's thresholds as text: a number, a date or a time.
+    pub fn format_threshold(&self, feature: usize, threshold: f64) -> String {
+        match self.kinds[feature] {
+            FeatureKind::Ordered(quantity) => quantity.format_threshold(threshold),
+            _ => Quantity::Number.format_threshold(threshold),
+        }
+    }
+
+    /// That of a feature which has categories.
+    pub(super) fn lexicon(&self, feature: usize) -> &Lexicon {
+        let has_categories = |feature: &usize| self.kinds[*feature].categories().is_some();
+        let all = self.lexicons.0.get_or_init(|| {
+            (0..self.kinds.len()).filter(has_categories).map(|at| (at, OnceLock::new())).collect()
+        });
+        all[&feature].get_or_init(|| {
+            let mut lexicon = Lexicon::new(self.kinds[feature].categories().unwrap_or_default());
+            if self.convention == Convention::Interpret {
+                // InterpretML names the categories of a boolean 0 and 1.
+                for (name, digit) in [("False", "0"), ("True", "1")] {
+                    lexicon.add(name, lexicon.code(Key::of(digit)));
+                }
+            }
+            lexicon
+        })
+    }
+
     /// Reads the schema off training data. Rows of weight zero contribute no categories.
     pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
         Self::infer_with(table, weights, |_| false)
@@ -124,12 +163,14 @@ impl Schema {
         let counts = Counted::new(table.rows(), weights);
         let kind =
             |at| infer_kind(table, at, is_coded(at) || table.is_declared_categorical(at), counts);
-        let kinds = (0..table.columns()).into_par_iter().map(kind);
+        let mut kinds = vec![FeatureKind::Empty; table.columns()];
+        kinds
+            .par_iter_mut()
+            .enumerate()
+            .try_for_each(|(at, own)| kind(at).map(|kind| *own = kind))?;
         let schema = Schema {
-            names: table.names().map(<[String]>::to_vec),
-            kinds: kinds.collect(),
             missing: table.missing(),
-            convention: Convention::Glasswood,
+            ..Schema::new(table.names().map(<[String]>::to_vec), kinds, Convention::Glasswood)
         };
         for (feature, kind) in schema.kinds.iter().enumerate() {
             let FeatureKind::Coded(all) = kind else { continue };
@@ -154,9 +195,9 @@ impl Schema {
                 matches!(kind, FeatureKind::Coded(_)) || table.is_declared_categorical(column);
             let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
             match kind {
-                FeatureKind::Empty => *kind = infer_kind(table, column, is_coded, counts),
+                FeatureKind::Empty => *kind = infer_kind(table, column, is_coded, counts)?,
                 FeatureKind::Categorical(known) | FeatureKind::Coded(known) => {
-                    let found = infer_kind(table, column, is_coded, counts);
+                    let found = infer_kind(table, column, is_coded, counts)?;
                     // A change of type stays the error that it is at prediction.
                     let found = found.categories().filter(|all| is_text(all) == is_text(known));
                     *known = sorted(known.iter().chain(found.unwrap_or_default()).cloned());
@@ -189,34 +230,52 @@ impl Schema {
 
     /// How messages refer to a feature.
     pub(crate) fn label(&self, feature: usize) -> String {
-        match &self.names {
-            Some(names) => format!("column {:?}", names[feature]),
-            None => format!("column {feature}"),
-        }
+        label(self.names(), feature)
     }
 }
 
-fn infer_kind(table: &Table, column: usize, is_coded: bool, counts: Counted) -> FeatureKind {
-    let visit_values = |visit: &mut dyn FnMut(f64)| {
-        table.any(column, counts, |value| {
-            if !value.is_nan() {
-                visit(value);
-            }
-            false
-        });
+fn label(names: Option<&[String]>, column: usize) -> String {
+    names.map_or_else(|| format!("column {column}"), |names| format!("column {:?}", names[column]))
+}
+
+fn infer_kind(
+    table: &Table,
+    column: usize,
+    is_coded: bool,
+    counts: Counted,
+) -> Result<FeatureKind> {
+    let too_many = || {
+        Error::TooLarge(format!(
+            "{} has over {MAX_CATEGORIES} categories, the most that are supported; drop it or group them",
+            label(table.names(), column)
+        ))
     };
     let kind = match table.content(column) {
         Content::Levels(levels) => {
             let mut used = vec![false; levels.len()];
-            visit_values(&mut |at| {
-                used.get_mut(at as isize as usize).into_iter().for_each(|is| *is = true)
+            table.any(column, counts, |at| {
+                let slot = used.get_mut(if at >= 0.0 { at as usize } else { usize::MAX });
+                slot.into_iter().for_each(|is_used| *is_used = true);
+                false
             });
             let seen = levels.iter().zip(used).filter(|(_, is_used)| *is_used);
-            FeatureKind::Categorical(sorted(seen.filter_map(|(level, _)| level.clone())))
+            let seen =
+                distinct(seen.filter_map(|(level, _)| level.as_ref())).ok_or_else(too_many)?;
+            FeatureKind::Categorical(sorted(seen.into_iter().cloned()))
+        }
+        Content::Text(text) => {
+            let keys = text.keys().enumerate().filter(|(row, _)| counts.has(*row));
+            let seen = distinct(keys.filter_map(|(_, key)| key)).ok_or_else(too_many)?;
+            FeatureKind::Categorical(sorted(seen.into_iter().map(Key::to_category)))
         }
         Content::Ordered(_) if is_coded => {
             let mut seen = HashSet::default();
-            visit_values(&mut |value| _ = seen.insert(value.to_bits()));
+            let is_over = |value: f64| {
+                !value.is_nan() && seen.insert(value.to_bits()) && seen.len() > MAX_CATEGORIES
+            };
+            if table.any(column, counts, is_over) {
+                return Err(too_many());
+            }
             let values = seen.into_iter().map(f64::from_bits);
             FeatureKind::Coded(sorted(values.filter_map(Category::from_number)))
         }
@@ -225,12 +284,22 @@ fn infer_kind(table: &Table, column: usize, is_coded: bool, counts: Counted) -> 
             if has_values { FeatureKind::Ordered(*quantity) } else { FeatureKind::Empty }
         }
     };
-    if kind.categories().is_some_and(<[Category]>::is_empty) { FeatureKind::Empty } else { kind }
+    Ok(if kind.categories().is_some_and(<[Category]>::is_empty) {
+        FeatureKind::Empty
+    } else {
+        kind
+    })
+}
+
+/// `None` as soon as there are too many.
+fn distinct<T: Hash + Eq>(mut values: impl Iterator<Item = T>) -> Option<HashSet<T>> {
+    let mut seen = HashSet::default();
+    values.all(|value| !seen.insert(value) || seen.len() <= MAX_CATEGORIES).then_some(seen)
 }
 
 fn sorted(categories: impl Iterator<Item = Category>) -> Vec<Category> {
     let mut categories: Vec<Category> = categories.collect();
-    categories.sort_unstable();
+    categories.par_sort_unstable();
     categories.dedup();
     categories
 }

@@ -207,6 +207,10 @@ impl<'a> Sparse<'a> {
         Ok(Sparse { given, is_by_row, length, turned: OnceLock::new() })
     }
 
+    pub fn len(&self) -> usize {
+        self.given.places.len()
+    }
+
     pub fn is_single(&self) -> bool {
         matches!(self.given.values, Values::Single(_))
     }

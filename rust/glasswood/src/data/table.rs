@@ -8,8 +8,10 @@ use super::sparse::{Index, Sparse};
 use super::{READ_ROWS, blocks};
 use crate::error::{Result, ensure};
 
+/// Fits number their rows in 32 bits.
+const MAX_ROWS: u64 = 4_000_000_000;
 /// Each costs a fit about 150 bytes, however few entries a sparse matrix has.
-const MAX_SPARSE_COLUMNS: usize = 1 << 25;
+const MAX_COLUMNS: usize = 1 << 25;
 
 /// Fills a buffer with the values from a given position on, at a given distance from each other.
 type DenseReader<'a> = Box<dyn Fn(usize, usize, &mut [f64]) + Send + Sync + 'a>;
@@ -34,7 +36,7 @@ impl<'a> Counted<'a> {
         Counted { weights, count }
     }
 
-    fn has(self, row: usize) -> bool {
+    pub fn has(self, row: usize) -> bool {
         self.weights.is_none_or(|weights| weights[row] > 0.0)
     }
 }
@@ -65,6 +67,17 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     fn new(source: Source<'a>, rows: usize, columns: usize) -> Self {
         Table { source, rows, columns, names: None, declared_categorical: vec![], missing: None }
+    }
+
+    /// Refuses a shape (rows, columns) that is past the limits, before any work is spent on it.
+    pub fn check_shape([rows, columns]: [usize; 2]) -> Result<()> {
+        ensure!(
+            rows as u64 <= MAX_ROWS && columns <= MAX_COLUMNS,
+            TooLarge,
+            "the data has {rows} rows and {columns} columns; at most {MAX_ROWS} rows and \
+             {MAX_COLUMNS} columns are supported"
+        );
+        Ok(())
     }
 
     /// A matrix stored row after row.
@@ -138,13 +151,7 @@ impl<'a> Table<'a> {
         [rows, columns]: [usize; 2],
         read: impl FnOnce() -> Result<Sparse<'a>>,
     ) -> Result<Self> {
-        ensure!(
-            columns <= MAX_SPARSE_COLUMNS && rows as u64 <= super::MAX_ROWS,
-            TooLarge,
-            "the sparse matrix is {rows} by {columns}; at most {} rows and {MAX_SPARSE_COLUMNS} \
-             columns are supported",
-            super::MAX_ROWS
-        );
+        Self::check_shape([rows, columns])?;
         Ok(Self::new(Source::Sparse(Box::new(read()?)), rows, columns))
     }
 
@@ -272,6 +279,11 @@ impl<'a> Table<'a> {
         !matches!(self.source, Source::Columns(_))
     }
 
+    /// The cells that it stores.
+    pub(crate) fn stored(&self) -> f64 {
+        self.sparse().map_or(self.rows as f64 * self.columns as f64, |matrix| matrix.len() as f64)
+    }
+
     pub(super) fn sparse(&self) -> Option<&Sparse<'a>> {
         if let Source::Sparse(matrix) = &self.source { Some(matrix) } else { None }
     }
@@ -313,8 +325,8 @@ impl<'a> Table<'a> {
     pub(super) fn is_all_missing(&self, column: usize) -> bool {
         let all = Counted::new(self.rows, None);
         match self.content(column) {
-            Content::Ordered(_) => !self.any(column, all, |value| !value.is_nan()),
             Content::Levels(levels) => !self.any(column, all, |at| level_at(levels, at).is_some()),
+            _ => !self.any(column, all, |value| !value.is_nan()),
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::additive::{Bag, Ebm, Link, Structure, TermImportance};
 use crate::callback::{Curve, check_set_names};
 use crate::data::{Dataset, Features};
 use crate::error::{Result, ensure};
+use crate::memory::check_room;
 use crate::objective::Loss;
 use crate::parameters::class_count;
 use crate::simd::Lanes;
@@ -25,12 +26,14 @@ use crate::simd::Lanes;
 const MAX_SEARCHED_FEATURES: usize = 256;
 /// Scores over all terms, outputs and bags. A fit holds about 14 bytes for each.
 const MAX_SCORES: usize = 1 << 29;
+const MAX_FEATURES: usize = 1 << 20;
 
 pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     let EbmTrainer { params, wishes, evals, bags: given_bags, callbacks, runtime } = trainer;
     let (params, runtime, loss) = (&params, &runtime, params.objective);
     data.check_size()?;
     let outputs = outputs(params, data)?;
+    check_size(data, outputs, params.outer_bags)?;
     let check = |set: &Dataset| {
         let (given, targets) = (set.targets(), data.targets());
         ensure!(
@@ -132,6 +135,22 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     );
     model.drop_spare_levels();
     Ok(EbmFit { model, history: watchers.history })
+}
+
+fn check_size(data: &Dataset, outputs: usize, bags: usize) -> Result<()> {
+    let (rows, features, groups) = (data.rows(), data.table.columns(), bags.div_ceil(Lanes::COUNT));
+    ensure!(
+        features <= MAX_FEATURES,
+        TooLarge,
+        "the data has {features} features; an EBM takes at most {MAX_FEATURES}"
+    );
+    let per_row = 2 * features + bags + groups * (32 + 128 * outputs);
+    check_room(
+        rows as f64 * per_row as f64,
+        format_args!(
+            "an EBM of {bags} bags on {rows} rows, {features} features and {outputs} outputs"
+        ),
+    )
 }
 
 fn outputs(params: &EbmParams, data: &Dataset) -> Result<usize> {

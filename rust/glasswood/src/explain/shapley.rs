@@ -9,7 +9,7 @@ use crate::data::{BaseMargin, Features, Table};
 use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::memory::zeros;
-use crate::parallel::with_threads;
+use crate::parallel::sharing_threads;
 use crate::predict::{Output, PredictOptions};
 use crate::shap::{ByBackground, Grid, Plans, ROW_MULTIPLE, add_by_cover, pair_column};
 use crate::simd::vectorized;
@@ -79,7 +79,7 @@ impl Forest {
         if rows == 1 || rows * splits < MIN_PARALLEL_WORK {
             run(1)?;
         } else {
-            with_threads(options.threads, || run(rayon::current_num_threads()))?;
+            sharing_threads(options.threads, || run(rayon::current_num_threads()))?;
         }
         Ok(Explanation { rows, outputs, features: width - 1, contributions, interactions })
     }

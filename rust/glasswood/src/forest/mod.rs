@@ -147,6 +147,11 @@ impl Forest {
         self.trees.iter().map(Arc::as_ref)
     }
 
+    /// The tree at a position in [`Self::trees`].
+    pub fn tree(&self, position: usize) -> Option<&Tree> {
+        self.trees.get(position).map(Arc::as_ref)
+    }
+
     /// The trees that each output gets in a round.
     pub fn parallel_trees(&self) -> usize {
         self.parallel_trees

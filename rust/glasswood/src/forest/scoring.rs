@@ -8,7 +8,7 @@ use super::Forest;
 use crate::data::{BaseMargin, Features, Table};
 use crate::error::{Result, ensure};
 use crate::memory::zeros;
-use crate::parallel::with_threads;
+use crate::parallel::sharing_threads;
 use crate::predict::{BLOCK_ROWS, Job, Output, PredictOptions, Scratch};
 use crate::simd::vectorized;
 use crate::transform::{Transform, likeliest};
@@ -170,7 +170,7 @@ impl Forest {
                 .try_for_each(|block| run(scratch, block));
         }
         let blocks = out.par_chunks_mut(BLOCK_ROWS * per_row).enumerate();
-        with_threads(options.threads, || blocks.try_for_each_init(Scratch::default, run))
+        sharing_threads(options.threads, || blocks.try_for_each_init(Scratch::default, run))
     }
 }
 

@@ -9,7 +9,8 @@ use crate::tree::{Node, Rule, Split, Tree};
 const MAX_INDENT: usize = 64;
 
 impl Forest {
-    /// Each tree in the layout of XGBoost's text dump, with numbers that read back exactly.
+    /// Each tree in the layout of XGBoost's text dump, with numbers that read back exactly,
+    /// and dates and times as such.
     pub fn dump(&self, with_stats: bool) -> Vec<String> {
         self.trees().map(|tree| self.dump_tree(tree, with_stats)).collect()
     }
@@ -47,7 +48,8 @@ impl Forest {
         let missing = if split.missing_goes_left { left } else { right };
         match split.rule {
             Rule::Threshold(threshold) => {
-                format!("[{name}<{threshold:?}] yes={left},no={right},missing={missing}")
+                let threshold = self.schema.format_threshold(split.feature, threshold);
+                format!("[{name}<{threshold}] yes={left},no={right},missing={missing}")
             }
             Rule::Categories(_) => {
                 format!(

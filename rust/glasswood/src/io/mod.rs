@@ -17,6 +17,7 @@ use crate::additive::Ebm;
 use crate::callback::{Callback, Flow, Progress};
 use crate::error::{Error, Result};
 use crate::forest::Forest;
+use crate::memory::check_room;
 
 /// The model in a file, of either family.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +69,7 @@ fn read_xgboost_json(bytes: &[u8]) -> Result<Forest> {
 impl Forest {
     /// Writes the model as JSON. The file is replaced whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.to_json())
+        replace_file(path, &self.to_json())
     }
 
     /// The bytes that [`Self::save`] writes.
@@ -114,7 +115,7 @@ impl Callback<Forest> for Checkpoint {
 impl<Scores: AsRef<[f64]>> Ebm<Scores> {
     /// Writes the model as JSON. The file is replaced whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.to_json())
+        replace_file(path, &self.to_json())
     }
 
     /// The bytes that [`Self::save`] writes.
@@ -141,10 +142,16 @@ impl Ebm {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })
+    let failed = |source| Error::Io { path: path.into(), source };
+    // The bytes, and about as much again for what they hold.
+    let size = std::fs::metadata(path).map_err(failed)?.len() as f64;
+    check_room(2.0 * size, format_args!("loading {}", path.display()))?;
+    std::fs::read(path).map_err(failed)
 }
 
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+/// Writes a file as models are saved: it is replaced whole or not at all.
+pub fn replace_file(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
+    let path = path.as_ref();
     write_atomically(path, bytes).map_err(|source| Error::Io { path: path.into(), source })
 }
 

@@ -27,7 +27,7 @@ pub struct PredictOptions<'a> {
     pub rounds: Option<Range<usize>>,
     /// Replaces a forest's intercept, and adds to an EBM's. Required if the model was fitted with one.
     pub base_margin: Option<BaseMargin<'a>>,
-    /// 0 means the CPUs that this process may use.
+    /// 0 means the CPUs that this process may use, shared with any calls that are running.
     pub threads: usize,
     /// The instruction set to use.
     pub simd: SimdLevel,
