@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import glasswood as gw
 import numpy as np
 import polars as pl
@@ -75,6 +78,11 @@ class Family:
 
     def classifier(self, **params):
         return getattr(gw, f"{self.prefix}Classifier")(**self.quick | params)
+
+    def saved(self, model):
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(path := Path(folder) / "model.json")
+            return path.read_bytes()
 
     def interpolator(self, **params):
         """A regressor that reproduces its training labels."""

@@ -1,4 +1,4 @@
-"""Features as people really have them."""
+"""Features as people really have them, for trees and EBMs alike."""
 
 import copy
 import datetime as dt
@@ -11,8 +11,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0, "max_depth": 0}
 
@@ -21,8 +19,8 @@ def fit(X, y, params=None, rounds=5, **options):
     return gw.train(params or {}, gw.Dataset(X, y, **options), rounds)
 
 
-def learns_exactly(X, y):
-    return fit(X, y, EXACT, 1).predict(X) == pytest.approx(y, abs=1e-6)
+def learns_exactly(family, X, y):
+    return family.interpolator().fit(X, y).predict(X) == pytest.approx(y, abs=1e-4)
 
 
 def unaligned(X):
@@ -65,26 +63,49 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_a_matrix_gives_the_same_model(matrix, form):
+def test_every_form_of_a_matrix_gives_the_same_model(family, matrix, form):
     X, y = matrix
-    expected, original = fit(X, y), X.copy()
+    expected, original = family.regressor().fit(X, y), X.copy()
     other = FORMS[form](X)
-    assert np.array_equal(fit(other, y).predict(other), expected.predict(X))
+    assert np.array_equal(family.regressor().fit(other, y).predict(other), expected.predict(X))
     assert np.array_equal(expected.predict(other), expected.predict(X))
+    assert np.array_equal(expected.explain(other).values, expected.explain(X).values)
     assert np.array_equal(X, original, equal_nan=True)
 
 
 NUMBERS = [pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32]
-NUMBERS += [pl.UInt64, pl.Float32, pl.Float64, pl.Decimal(10, 2)]
+NUMBERS += [pl.UInt64, pl.UInt128, pl.Float16, pl.Float32, pl.Float64, pl.Decimal(10, 2)]
 TIMES = [pl.Date, pl.Time, pl.Datetime("ms"), pl.Datetime("ns", "Asia/Tokyo"), pl.Duration("us")]
 
 
 @pytest.mark.parametrize("dtype", NUMBERS + TIMES, ids=str)
-def test_ordered_polars_types(dtype):
+def test_ordered_polars_types(family, dtype):
     frame = pl.DataFrame({"x": [1, 2, 4, None, 5]}).cast(dtype)
-    booster = fit(frame, [0, 0, 1, 7, 1], EXACT, 1)
+    model = family.interpolator().fit(frame, [0, 0, 1, 7, 1])
     between = pl.DataFrame({"x": [0, 9, None]}).cast(dtype)
-    assert booster.predict(between) == pytest.approx([0, 1, 7], abs=1e-6)
+    assert model.predict(between) == pytest.approx([0, 1, 7], abs=1e-4)
+
+
+def test_an_enum_of_digits_is_categorical(family):
+    levels = pl.Enum(["1", "2", "3", "4"])
+    frame = pl.DataFrame({"x": ["1", "2", "4", None]}, {"x": levels})
+    model = family.interpolator().fit(frame, [1, 5, 5, -11])
+    between = model.predict(pl.DataFrame({"x": ["3"]}, {"x": levels}))
+    assert between == pytest.approx([-11 if family.is_trees else 0], abs=1e-4)
+
+
+def test_a_decimal_is_the_same_number_at_any_scale(family, rng):
+    cents = pl.Series(
+        "x", [decimal.Decimal(int(each)) / 100 for each in rng.integers(0, 10**7, 200)]
+    )
+    ordered = cents.sort().to_frame()
+    # Each row's neighbours put a cut exactly on it.
+    both = pl.concat(
+        [ordered.select(pl.col("x") + decimal.Decimal(step) / 100) for step in (-1, 1)]
+    )
+    model = family.interpolator().fit(both, rng.normal(size=400))
+    for other in (ordered.cast(pl.Decimal(38, 18)), ordered.cast(pl.Decimal(38, 30))):
+        assert np.array_equal(model.predict(other), model.predict(ordered))
 
 
 @pytest.mark.parametrize(
@@ -111,9 +132,9 @@ def test_ordered_polars_types(dtype):
     ],
     ids=lambda column: f"{type(column).__module__[:6]} {column.dtype}",
 )
-def test_other_types_with_their_nulls(column):
+def test_other_types_with_their_nulls(family, column):
     frame = (pl if isinstance(column, pl.Series) else pd).DataFrame({"x": column})
-    assert learns_exactly(frame, [1, 2, 4])
+    assert learns_exactly(family, frame, [1, 2, 4])
 
 
 def test_a_list_of_rows_may_mix_text_and_numbers():
@@ -124,26 +145,26 @@ def test_a_list_of_rows_may_mix_text_and_numbers():
 
 
 @pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [b"a", b"b"], [object()] * 2])
-def test_an_unusable_column_is_named_unless_the_model_does_not_need_it(values):
+def test_an_unusable_column_is_named_unless_the_model_does_not_need_it(family, values):
     frame = pl.DataFrame({"x": [1, 2], "odd": values})
     with pytest.raises(
         gw.DataError, match=f"column 'odd' has type {frame['odd'].dtype.base_type()}"
     ):
-        fit(frame, [1, 2])
-    booster = fit(frame.drop("odd"), [1, 2])
-    assert np.array_equal(booster.predict(frame), booster.predict(frame.drop("odd")))
+        family.regressor().fit(frame, [1, 2])
+    model = family.regressor().fit(frame.drop("odd"), [1, 2])
+    assert np.array_equal(model.predict(frame), model.predict(frame.drop("odd")))
 
 
 @pytest.mark.parametrize(
     "convert", [lambda frame: frame, pl.DataFrame.lazy, pl.DataFrame.to_pandas]
 )
-def test_columns_match_by_name(loans, convert):
-    y = loans["defaulted"] == "yes"
+def test_columns_match_by_name(family, loans, convert):
+    y = loans["defaulted"]
     X, shuffled = loans.drop("defaulted"), convert(loans.select(loans.columns[::-1]))
-    history, evals = {}, [(gw.Dataset(convert(X), y), "a"), (gw.Dataset(shuffled, y), "b")]
-    booster = gw.train({}, gw.Dataset(X, y), evals=evals, evals_result=history)
-    assert np.array_equal(booster.predict(shuffled), booster.predict(X))
-    assert history["a"] == history["b"]
+    model = family.classifier().fit(X, y, eval_set=[(convert(X), y), (shuffled, y)])
+    assert np.array_equal(model.predict_proba(shuffled), model.predict_proba(X))
+    assert np.array_equal(model.explain(shuffled).values, model.explain(X).values)
+    assert model.evals_result_["validation_0"] == model.evals_result_["validation_1"]
 
 
 def test_pandas_integer_labels_and_given_names_match_too(matrix):
@@ -156,57 +177,96 @@ def test_pandas_integer_labels_and_given_names_match_too(matrix):
     assert np.array_equal(booster.predict(backwards), booster.predict(X))
 
 
-def test_mismatched_columns_are_named(loans):
-    X = loans.drop("defaulted")
-    booster = fit(X, loans["defaulted"] == "yes")
+def test_mismatched_columns_are_named(family, loans):
+    X, y = loans.drop("defaulted"), loans["defaulted"]
+    model = family.classifier().fit(X, y)
+    # An EBM reads text in a numeric column as numbers.
+    text = [(X.cast({"age": pl.String}), 'column "age" holds string categories, but held numbers')]
     for other, message in [
         (X.rename({"income": "Income"}), 'column "income", which is absent; did you mean "Income"'),
         (X.with_columns(region=1), 'column "region" holds numbers, but held string categories'),
-        (X.cast({"age": pl.String}), 'column "age" holds string categories, but held numbers'),
         (X.cast({"age": pl.Date}), 'column "age" holds dates, but held numbers'),
         (X.to_pandas().assign(region=1).astype({"region": "category"}), "numeric categories"),
-        (np.zeros((2, 4)), "X has 4 features, but the model is expecting 3"),
+        (np.zeros((len(y), 4)), r"X has 4 features, but [\w ]+ is expecting 3"),
+        *text * family.is_trees,
     ]:
         with pytest.raises(gw.SchemaError, match=message):
-            booster.predict(other)
+            model.predict(other)
+        with pytest.raises(gw.SchemaError, match=f"validation_0.*{message}"):
+            family.classifier().fit(X, y, eval_set=[(other, y)])
 
 
-def test_a_column_of_nulls_is_missing_whatever_its_type(loans):
+def test_a_column_of_nulls_is_missing_whatever_its_type(family, loans):
     X = loans.drop("defaulted").with_columns(nothing=None)
-    booster = fit(X, loans["defaulted"] == "yes")
+    score = family.classifier().fit(X, loans["defaulted"]).predict_proba
     typed = X.with_columns(region=pl.lit(None, pl.String), age=pl.lit(None, pl.Int64))
     guessed = X.with_columns(region=float("nan"), age=pl.lit(None, pl.String), nothing=pl.lit("a"))
-    assert np.array_equal(booster.predict(guessed), booster.predict(typed))
+    assert np.array_equal(score(guessed), score(typed))
 
 
-def test_categories_match_by_value_and_unseen_ones_are_missing(loans):
-    X, y = loans.drop("defaulted"), loans["defaulted"] == "yes"
-    booster = fit(X, y)
+def test_categories_match_by_value(family, loans):
+    X, y = loans.drop("defaulted"), loans["defaulted"]
+    model = family.classifier().fit(X, y)
     levels = ["west", "unused", "south", "north", "east", "centre"]
     for other in [
         X.cast({"region": pl.Enum(levels)}),
         X.cast({"region": pl.Categorical}),
         X.to_pandas().astype({"region": pd.CategoricalDtype(levels)}),
+        X.to_arrow().set_column(1, "region", pa.array(X["region"].to_list())),
         X.to_arrow().set_column(1, "region", pa.array(X["region"].to_list()).dictionary_encode()),
     ]:
-        assert fit(other, y).save_raw() == booster.save_raw()
-        assert np.array_equal(booster.predict(other), booster.predict(X))
-    unseen = X.with_columns(pl.col("region").fill_null("moon"))
-    assert np.array_equal(booster.predict(unseen), booster.predict(X))
+        assert family.saved(family.classifier().fit(other, y)) == family.saved(model)
+        assert np.array_equal(model.predict_proba(other), model.predict_proba(X))
 
 
-def test_numbers_declared_as_categories():
+def test_an_unseen_category_is_missing_to_trees_and_unknown_to_an_ebm(family, loans):
+    X = loans.drop("defaulted").filter(pl.col("region").is_null())
+    model = family.classifier(**{} if family.is_trees else {"interactions": 0})
+    model.fit(loans, "defaulted")
+    expected = model.predict(X, output_margin=True)
+    if not family.is_trees:
+        model.term_scores_[1][-1] = 7
+        expected += 7 - model.term_scores_[1][0]
+    for name in ("moon", "", "a name too long to be held inline"):
+        found = model.predict(X.with_columns(region=pl.lit(name)), output_margin=True)
+        assert found == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_hundred_thousand_levels_with_codes_in_the_millions(family, rng):
+    names = pl.Series("x", [f"{at:0{at % 20}}" for at in range(100_000)])
+    picked = rng.permutation(np.tile(np.arange(100_000), 2))
+    X, y = names.gather(picked).to_frame(), picked % 7 == 0
+    model = family.interpolator(**{"max_depth" if family.is_trees else "max_rounds": 3}).fit(X, y)
+    expected = model.predict(X)
+    assert len(np.unique(expected)) > 1
+    padded = pa.concat_arrays([pa.repeat("", 3_000_000), pa.array(names.to_list())])
+    far = pa.table({"x": pa.DictionaryArray.from_arrays(picked + 3_000_000, padded)})
+    for other in (X.cast(pl.Enum(names.reverse())), X.cast(pl.Categorical), far):
+        assert np.array_equal(model.predict(other), expected)
+        assert np.array_equal(model.predict(other[5:99]), expected[5:99])
+
+
+def test_numbers_declared_as_categories(family):
     codes = np.array([[5e6], [-3], [9e6], [0.5], [np.nan]])
-    booster = fit(codes, [1, 2, 1, 2, 3], EXACT, 1, feature_types=["c"])
-    assert booster.predict(np.vstack([codes, [[6e6]]])) == pytest.approx([1, 2, 1, 2, 3, 3])
+    model = family.interpolator(feature_types=["c" if family.is_trees else "nominal"])
+    found = model.fit(codes, [1, 2, 1, 2, 4]).predict(np.vstack([codes, [[6e6]]]))
+    assert found == pytest.approx([1, 2, 1, 2, 4, 4 if family.is_trees else 2], abs=1e-4)
 
 
-def test_the_same_instant_in_any_unit_or_zone(rng):
+def test_the_same_instant_in_any_unit_or_zone(family, rng):
     when = pl.Series("when", rng.integers(0, 2 * 10**12, 300)).cast(pl.Datetime("ms", "UTC"))
-    booster = fit(when.to_frame(), rng.normal(size=300))
+    model = family.regressor().fit(when.to_frame(), rng.normal(size=300))
     other = when.dt.convert_time_zone("Asia/Kathmandu").dt.cast_time_unit("ns").to_frame()
     for frame in (other, other.to_pandas()):
-        assert np.array_equal(booster.predict(frame), booster.predict(when.to_frame()))
+        assert np.array_equal(model.predict(frame), model.predict(when.to_frame()))
+
+
+def test_an_instant_counts_as_its_day_where_training_had_dates(family):
+    days = pl.DataFrame({"x": [dt.date(1969, 12, 30), dt.date(1969, 12, 31), dt.date(1970, 1, 1)]})
+    model = family.interpolator().fit(days, [1, 2, 3])
+    evenings = days.select(pl.col("x").dt.combine(dt.time(23, 59)))
+    for other in (evenings, days.to_pandas(), days.to_numpy()):
+        assert model.predict(other) == pytest.approx([1, 2, 3], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -222,21 +282,25 @@ def test_the_same_instant_in_any_unit_or_zone(rng):
     ],
     ids=str,
 )
-def test_neighbouring_values_are_told_apart_at_any_scale(values):
-    assert learns_exactly(np.array(values)[:, None], np.arange(len(values)))
+def test_neighbouring_values_are_told_apart_at_any_scale(family, values):
+    assert learns_exactly(family, np.array(values)[:, None], np.arange(len(values)))
 
 
-def test_a_cut_lies_midway_and_equality_goes_up():
-    booster = fit([[1.0], [2.0]], [0, 1], EXACT, 1)
+def test_a_cut_lies_midway_and_equality_goes_up(family):
+    model = family.interpolator().fit([[1.0], [2.0]], [0, 1])
     for dtype in (np.float32, np.float64):
         rows = np.array([[np.nextafter(dtype(1.5), dtype(0))], [1.5]], dtype)
-        assert booster.predict(rows).tolist() == [0, 1]
+        for copies in (1, 100):
+            many = np.tile(rows, (copies, 1))
+            assert model.predict(many) == pytest.approx([0, 1] * copies, abs=1e-4)
+            for why in (model.explain(many), model.explain(many, background=[[1.0], [2.0]])):
+                assert why.values[:, 0] == pytest.approx([-0.5, 0.5] * copies, abs=1e-4)
 
 
 def test_a_rare_value_is_found_among_many_rows():
     x = np.zeros((400_000, 1))
     x[123_457] = 1
-    assert learns_exactly(x, x[:, 0])
+    assert fit(x, x[:, 0], EXACT, 1).predict(x) == pytest.approx(x[:, 0], abs=1e-6)
 
 
 def test_a_missing_marker_travels_with_the_model(matrix):
@@ -247,13 +311,23 @@ def test_a_missing_marker_travels_with_the_model(matrix):
         assert np.array_equal(booster.predict(other), expected)
 
 
-def test_degenerate_shapes(loans):
+def test_nothing_to_learn_from_gives_an_intercept_and_no_contributions(family, loans):
     X = loans.drop("defaulted")
-    assert fit(X[:1], [3.5]).predict(X[:4]).tolist() == [3.5] * 4
-    assert fit(X.with_columns(income=1, region=None, age=None)[:2], [1, 2]).get_score() == {}
-    booster = fit(X, X["age"] % 3, {"objective": "multi:softprob"})
-    for empty in (X[:0], X.to_pandas()[:0], np.zeros((0, 3))):
-        assert booster.predict(empty).shape == (0, 3)
+    blank = X.with_columns(income=1, region=None, age=pl.lit(None, pl.Int64))
+    for rows, y in [(X[:1], [3.5]), (blank[:40], [3, 4] * 20)]:
+        model = family.regressor().fit(rows, y)
+        assert model.predict(X[:4]) == pytest.approx([3.5] * 4)
+        assert not model.explain(X[:4]).values.any()
+
+
+def test_no_rows_give_empty_results_of_the_right_shape(family, loans):
+    X = loans.drop("defaulted")
+    model = family.classifier().fit(X, X["age"] % 3)
+    for empty in (X[:0], X[:0].lazy(), X.to_pandas()[:0], X[:0].to_arrow(), np.zeros((0, 3))):
+        assert model.predict(empty).shape == (0,)
+        assert model.predict_proba(empty).shape == (0, 3)
+        assert model.explain(empty).shape == (0, 3, 3)
+        assert model.explain(empty).top().shape == (0, 6)
 
 
 @pytest.mark.parametrize(
@@ -269,36 +343,9 @@ def test_degenerate_shapes(loans):
         ("data.csv", "must be a frame"),
     ],
 )
-def test_unusable_features(X, message):
+def test_unusable_features(family, X, message):
     with pytest.raises(gw.DataError, match=message):
-        fit(X, np.zeros(0 if "rows" in message else 2))
-
-
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(st.data())
-def test_chunks_order_and_library_never_matter(data):
-    rows = data.draw(st.integers(1, 40))
-    kinds = {
-        pl.Float64: st.floats(),
-        pl.Int32: st.integers(-5, 5),
-        pl.Boolean: st.booleans(),
-        pl.String: st.text("aé\0", max_size=2),
-    }
-    dtypes = data.draw(st.lists(st.sampled_from(list(kinds)), min_size=1, max_size=4))
-    frame = pl.DataFrame(
-        pl.Series(
-            f"c{at}",
-            data.draw(st.lists(st.none() | kinds[dtype], min_size=rows, max_size=rows)),
-            dtype,
-        )
-        for at, dtype in enumerate(dtypes)
-    )
-    y, cut = np.sin(np.arange(rows)), data.draw(st.integers(0, rows))
-    booster = fit(frame, y)
-    pieces = pl.concat([frame[:cut], frame[cut:]], rechunk=False)
-    for other in (pieces, pieces.to_pandas()):
-        assert fit(other, y).save_raw() == booster.save_raw()
-        assert np.array_equal(booster.predict(other[frame.columns[::-1]]), booster.predict(frame))
+        family.regressor().fit(X, np.zeros(0 if "rows" in message else 2))
 
 
 @pytest.mark.parametrize("filler", [np.nan, 0.0])

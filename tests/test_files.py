@@ -77,11 +77,19 @@ def test_models_of_every_format_version_open(name):
     assert (model.max_depth, model.best_iteration) == (2, 2)
 
 
-def test_a_file_that_an_editor_saved(model, tmp_path):
-    raw = model.get_booster().save_raw()
+def test_any_names_are_kept(family, frame, loans, tmp_path):
+    model = family.classifier().fit(frame, loans["defaulted"])
+    model.save(tmp_path / "model.json")
+    loaded = gw.load(tmp_path / "model.json")
+    assert list(loaded.feature_names_in_) == NAMES
+    assert np.array_equal(loaded.predict_proba(frame.lazy().select(pl.nth(2, 1, 0))), model.predict_proba(frame))
+
+
+def test_a_file_that_an_editor_saved(family, frame, loans, tmp_path):
+    raw = family.saved(family.classifier().fit(frame, loans["defaulted"]))
     text = json.dumps(json.loads(raw), indent="\t", sort_keys=True)
     (tmp_path / "model.json").write_text(text + "\n", encoding="utf-8-sig", newline="\r\n")
-    assert gw.load(tmp_path / "model.json").save_raw() == raw
+    assert family.saved(gw.load(tmp_path / "model.json")) == raw
 
 
 @pytest.mark.parametrize(
@@ -113,31 +121,35 @@ def test_a_damaged_file_names_its_fault(model, tmp_path, path, value, message):
         gw.load(tmp_path / "model.json")
 
 
-def test_a_file_cut_short_or_absent(model, tmp_path):
-    raw = model.get_booster().save_raw()
-    for length in range(0, len(raw), 97):
+def test_a_file_cut_short_or_absent(family, homes, tmp_path):
+    raw = family.saved(family.regressor().fit(*homes))
+    for length in range(0, len(raw), len(raw) // 60):
+        (tmp_path / "model.json").write_bytes(raw[:length])
         with pytest.raises(gw.ModelFileError, match="cut short"):
-            gw.Booster(model_file=raw[:length])
+            gw.load(tmp_path / "model.json")
     with pytest.raises(FileNotFoundError, match=r"absent\.json"):
         gw.load(tmp_path / "absent.json")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses a POSIX resource limit")
-def test_a_failed_save_leaves_the_old_file(model, tmp_path):
-    model.save(tmp_path / "new.json")
+@pytest.mark.parametrize("is_crash", [False, True], ids=["full disk", "crash"])
+def test_a_failed_save_leaves_the_old_file(family, homes, tmp_path, is_crash):
+    family.regressor().fit(*homes).save(tmp_path / "new.json")
     (tmp_path / "old.json").write_text("precious")
-    script = """
-import resource, glasswood
-booster = glasswood.Booster(model_file="new.json")
+    script = f"""
+import resource, signal, glasswood
+model = glasswood.load("new.json")
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {is_crash} else signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-booster.save("old.json")
+model.save("old.json")
 """
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "OSError" in run.stderr
+    assert run.returncode < 0 if is_crash else "OSError" in run.stderr
     assert (tmp_path / "old.json").read_text() == "precious"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["new.json", "old.json"]
+    assert is_crash or {path.name for path in tmp_path.iterdir()} == {"new.json", "old.json"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX links and permissions")

@@ -124,7 +124,7 @@ class _Sparse(Frame):
 
 class _Polars(Frame):
     def __init__(self, frame: Any) -> None:
-        self._series = frame.get_columns()
+        self._frame, self._series = frame.clone(), frame.get_columns()
         self.names, self.shape = frame.columns, frame.shape
 
     def column(self, at: int, name: str) -> _core.Column:
@@ -136,7 +136,7 @@ class _Polars(Frame):
         return self._series[at]
 
     def take(self, rows: NDArray[np.intp]) -> Frame:
-        return _Polars(sys.modules["polars"].DataFrame(self._series)[rows])
+        return _Polars(self._frame[rows])
 
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
         dtype = self._series[at].dtype

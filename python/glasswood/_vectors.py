@@ -44,6 +44,8 @@ def as_array(values: Any, role: str) -> NDArray[Any]:
     """Any sequence, series or frame as an array whose missing values are NaN or None."""
     if type(values).__name__ in ("LazyFrame", "Expr"):
         raise DataError(f"{role} is lazy; make it a column of X and pass that column's name")
+    if type(values).__name__ == "Series" and hasattr(values, "null_count"):
+        return np.asarray(values.to_numpy())  # Or else Polars pads its strings to one width.
     if hasattr(values, "isna") and np.any(values.isna()):
         values = values.astype(object).where(values.notna(), None)
     elif hasattr(values, "mask") and isinstance(values, np.ndarray):
