@@ -82,7 +82,9 @@ def test_any_names_are_kept(family, frame, loans, tmp_path):
     model.save(tmp_path / "model.json")
     loaded = gw.load(tmp_path / "model.json")
     assert list(loaded.feature_names_in_) == NAMES
-    assert np.array_equal(loaded.predict_proba(frame.lazy().select(pl.nth(2, 1, 0))), model.predict_proba(frame))
+    assert np.array_equal(
+        loaded.predict_proba(frame.lazy().select(pl.nth(2, 1, 0))), model.predict_proba(frame)
+    )
 
 
 def test_a_file_that_an_editor_saved(family, frame, loans, tmp_path):

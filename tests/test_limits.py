@@ -15,6 +15,10 @@ X = rng.normal(size=(100, 3))
 y = X[:, 0]
 def zeros(*shape):
     return np.broadcast_to(np.float32(0), shape)
+def varied(*shape):
+    return np.lib.stride_tricks.as_strided(rng.random(sum(shape)), shape, (8, 8))
+def quick(family):
+    return Trees() if family is Trees else EBM(max_rounds=1, outer_bags=1, interactions=0)
 def chain(depth):
     document = json.loads(gw.train({}, gw.Dataset(X, y), 1).save_raw())
     left = [at + 2 if at % 2 else 0 for at in range(1, 2 * depth - 1)]
@@ -65,6 +69,14 @@ REFUSED = {
         "gw.BoostedTreesClassifier().fit(zeros(10**5, 1), np.arange(10**5) // 2)",
         "40.0 GB",
     ),
+    "memory of exact splits": (
+        "Trees(tree_method='exact').fit(varied(100_000, 500), rng.random(100_000))",
+        "GB, which is not available",
+    ),
+    "memory of an EBM's pairs": (
+        "EBM(max_rounds=1, max_interaction_bins=1024).fit(varied(2000, 7), rng.random(2000))",
+        "GB, which is not available",
+    ),
     "memory of a file": (
         "open(FOLDER + '/huge', 'wb').truncate(10**11); gw.load(FOLDER + '/huge')",
         "200.0 GB",
@@ -73,7 +85,7 @@ REFUSED = {
     "contributions": ("{}().fit(X, y).explain(zeros(10**9, 3))", "32.0 GB"),
     "leaves": ("Trees().fit(X, y).apply(zeros(10**8, 3))", "40.0 GB"),
     "interactions": (
-        "{}().fit(zeros(2, 50_000), [0, 1]).explain(zeros(2, 50_000), interactions=True)",
+        "quick({}).fit(zeros(2, 50_000), [0, 1]).explain(zeros(2, 50_000), interactions=True)",
         "40.0 GB; at most 10000 features",
     ),
     "partial dependence": (
@@ -83,7 +95,8 @@ REFUSED = {
 }
 
 ALLOWED = {
-    "features": "{}(n_jobs=2).fit(zeros(4, 100_000), y[:4])",
+    "features": "Trees(n_estimators=1, max_depth=3).fit(varied(260, 100_000), rng.random(260))",
+    "features of an EBM": "EBM(max_rounds=2, interactions=0).fit(varied(4, 20_000), y[:4])",
     "bins": "Trees(max_bin=65_535, n_estimators=2).fit(rng.random((10**5, 3)), rng.random(10**5))",
     "categories": "Trees(n_estimators=2).fit(pl.select(id=pl.int_range(10**6).cast(pl.String)), "
     "rng.random(10**6))",
@@ -99,7 +112,7 @@ def for_both_families(cases):
             yield pytest.param(script.format(family), *rest, id=f"{name} {family}".strip())
 
 
-def run_capped(script, folder, room=2 << 30):
+def run_capped(script, folder, room=1 << 30):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["glasswood.ebm", "glasswood.estimators", "pytest"])
     child = processes.Process(
@@ -125,7 +138,7 @@ def test_a_model_that_outgrows_memory_ends_in_an_error(tmp_path):
     script = """
 data = gw.Dataset(rng.random((20_000, 1)), rng.random(20_000))
 params = {"tree_method": "exact", "max_depth": 0, "lambda": 0, "eta": 1e-6, "nthread": 2}
-with pytest.raises(gw.TooLargeError, match="growing a model of"):
+with pytest.raises(gw.TooLargeError, match="growing the model further"):
     gw.train(params, data, 10**9)
 """
     run_capped(script, tmp_path, room=400 << 20)

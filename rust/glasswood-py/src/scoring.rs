@@ -7,6 +7,7 @@ use numpy::{
     PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray,
     PyUntypedArrayMethods,
 };
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -275,7 +276,10 @@ impl PyRequest {
 pub fn with_complements<'py>(
     chances: PyReadonlyArray1<'py, f64>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let both = Vec::from_iter(chances.as_array().iter().map(|&chance| [1.0 - chance, chance]));
+    let mut both = Vec::new();
+    both.try_reserve_exact(chances.len())
+        .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    both.extend(chances.as_array().iter().map(|&chance| [1.0 - chance, chance]));
     PyArray1::from_vec(chances.py(), both.into_flattened()).reshape([chances.len(), 2])
 }
 

@@ -1,6 +1,7 @@
 //! Allocations whose size the caller's data decides.
 
 use std::fmt::Arguments;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Zeroable;
 use sysinfo::System;
@@ -27,6 +28,21 @@ pub(crate) fn check_room(bytes: f64, what: Arguments) -> Result<()> {
         || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(bytes as usize).is_ok();
     let fits = bytes < MIN_CHECKED_BYTES || (bytes <= available_bytes() as f64 && is_granted());
     if fits { Ok(()) } else { Err(no_room(bytes, what)) }
+}
+
+/// Memory that is taken piece by piece, and that later steps need as much of again.
+#[derive(Default)]
+pub(crate) struct Growth(AtomicUsize);
+
+impl Growth {
+    pub fn add(&self, bytes: usize, what: &str) -> Result<()> {
+        let (before, step) =
+            (self.0.fetch_add(bytes, Ordering::Relaxed), MIN_CHECKED_BYTES as usize);
+        if (before + bytes) / step == before / step {
+            return Ok(());
+        }
+        check_room((before + bytes + step) as f64, format_args!("{what}"))
+    }
 }
 
 fn no_room(bytes: f64, what: Arguments) -> Error {

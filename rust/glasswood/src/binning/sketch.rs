@@ -15,6 +15,7 @@ use super::sample::{Sample, is_drawn};
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::math::{from_sort_key, sort_key};
+use crate::memory::Growth;
 use crate::parallel::Interrupt;
 use crate::sum::on_grid;
 
@@ -64,7 +65,12 @@ pub(crate) fn summarise<T: Send>(
     let sample = Sample::draw(features.rows(), weights, MIN_SAMPLE.max(SAMPLE_PER_BIN * max_bin));
     let total = weights.map_or(features.rows() as f64, |weights| weights.iter().sum());
     let survey = Survey { features, weights, total, sample, max_bin, interrupt };
+    let growth = Growth::default();
     let finish = |feature: usize, mut summary: Summary| {
+        growth.add(
+            summary.values.len().min(max_bin) * 2 * size_of::<f64>(),
+            "binning the features so finely",
+        )?;
         if summary.is_sampled {
             survey.refine(feature, &mut summary.values)?;
         }

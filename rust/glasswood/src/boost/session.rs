@@ -12,14 +12,12 @@ use crate::data::{Dataset, Features};
 use crate::error::{Result, ensure};
 use crate::forest::Forest;
 use crate::grow::{Constraints, Grower, Settings};
-use crate::memory::check_room;
+use crate::memory::{Growth, check_room};
 use crate::objective::Objective;
 use crate::tree::Node;
 
 const MAX_TREES_PER_ROUND: usize = 1 << 20;
 const MAX_NODES: usize = 1 << 28;
-/// A growing model asks for the room for so many more nodes at a time.
-const NODES_AHEAD: usize = 1 << 21;
 
 pub(super) struct Session<'a> {
     pub model: Arc<Forest>,
@@ -33,6 +31,7 @@ pub(super) struct Session<'a> {
     sums: Vec<f64>,
     /// Of the model.
     nodes: usize,
+    growth: Growth,
     grower: Option<Grower>,
     /// For `approx`, while the cuts may still change.
     proposer: Option<Proposer>,
@@ -62,6 +61,7 @@ impl<'a> Session<'a> {
             evaluations: evals.iter().map(evaluation).collect::<Result<_>>()?,
             sums: start::into_runs(start::sums(&model, data, runtime)?, outputs)?,
             nodes: model.trees().map(|tree| tree.nodes.len()).sum(),
+            growth: Growth::default(),
             model: model.into(),
             settings: params.tree_settings(),
             params,
@@ -147,13 +147,8 @@ impl<'a> Session<'a> {
             TooLarge,
             "the model has over {MAX_NODES} nodes, the most that are supported; lower max_depth or n_estimators"
         );
-        if self.nodes / NODES_AHEAD > nodes_before / NODES_AHEAD {
-            let bytes = 2 * (NODES_AHEAD + self.nodes - nodes_before) * size_of::<Node>();
-            check_room(
-                bytes as f64,
-                format_args!("growing a model of {} nodes further", self.nodes),
-            )?;
-        }
+        self.growth
+            .add((self.nodes - nodes_before) * size_of::<Node>(), "growing the model further")?;
         self.evaluations.iter_mut().try_for_each(|evaluation| {
             evaluation.add_round(&trees, model, &setup.runtime)?;
             evaluation.score(model, &self.sums, setup)

@@ -24,7 +24,7 @@ use crate::simd::Lanes;
 
 /// The search for pairs is quadratic, so it keeps to the features whose own terms matter most.
 const MAX_SEARCHED_FEATURES: usize = 256;
-/// Scores over all terms, outputs and bags. A fit holds about 14 bytes for each.
+/// Scores over all terms, outputs and bags.
 const MAX_SCORES: usize = 1 << 29;
 const MAX_FEATURES: usize = 1 << 20;
 
@@ -197,6 +197,9 @@ impl<'a> Fitting<'a, '_> {
         if terms.is_empty() {
             return Ok(());
         }
+        // As measured. A pass holds only a coarse part of each pair.
+        let bytes = scores as f64 * if stage == Stage::Mains { 40.0 } else { 14.0 };
+        check_room(bytes, format_args!("{} terms with {scores} scores", terms.len()))?;
         let mut runs: Vec<Run> = self
             .groups
             .par_iter()

@@ -169,7 +169,7 @@ struct Growth<'a, 'r> {
     record: Mutex<Record<'r>>,
 }
 
-impl<'r> Growth<'_, 'r> {
+impl<'g, 'r> Growth<'g, 'r> {
     /// Makes a node's split, and returns those of its children that are worth splitting in turn.
     fn expand(&self, OpenNode { mut node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
         let totals = [best.left, node.total - best.left];
@@ -204,13 +204,14 @@ impl<'r> Growth<'_, 'r> {
     /// Searches a node by summing over its own rows.
     fn open(&self, node: Node<'r>) -> Option<OpenNode<'r>> {
         let Some(columns) = self.columns_for(&node) else { return self.keep(node, None, vec![]) };
-        let rows = self.rows(&node);
+        let (rows, kept) = (self.rows(&node), self.keeper(&node));
         let search_block = |block| {
             let sums = self.grower.histograms.build(block, &rows, None);
-            (self.search(block, &sums, &node, Some(&columns)), sums)
+            (self.search(block, &sums, &node, Some(&columns)), kept(sums))
         };
-        let (best, sums): (Vec<_>, _) = self.blocks.par_iter().map(search_block).unzip();
+        let (best, sums): (Vec<_>, Vec<_>) = self.blocks.par_iter().map(search_block).unzip();
         drop(rows);
+        let sums = sums.into_iter().flatten().collect();
         self.keep(node, best.into_iter().fold(None, Candidate::better), sums)
     }
 
@@ -222,21 +223,34 @@ impl<'r> Growth<'_, 'r> {
         mut sums: Vec<BlockSums>,
     ) -> [Option<OpenNode<'r>>; 2] {
         let (small_columns, large_columns) = (self.columns_for(&small), self.columns_for(&large));
-        let rows = self.rows(&small);
+        let (rows, kept) = (self.rows(&small), self.keeper(&small));
         let search_block = |(block, sums): (&Block, &mut BlockSums)| {
             let small_sums = self.grower.histograms.build(block, &rows, Some(sums));
             let small_best = self.search(block, &small_sums, &small, small_columns.as_ref());
-            (small_sums, small_best, self.search(block, sums, &large, large_columns.as_ref()))
+            (kept(small_sums), small_best, self.search(block, sums, &large, large_columns.as_ref()))
         };
         let results: Vec<_> = self.blocks.par_iter().zip(&mut sums).map(search_block).collect();
         drop(rows);
         let (mut small_sums, mut small_best, mut large_best) = (Vec::new(), None, None);
         for (sums, for_small, for_large) in results {
-            small_sums.push(sums);
+            small_sums.extend(sums);
             small_best = Candidate::better(small_best, for_small);
             large_best = Candidate::better(large_best, for_large);
         }
         [self.keep(small, small_best, small_sums), self.keep(large, large_best, sums)]
+    }
+
+    /// Passes a node's sums on, or recycles them while they are still in the cache.
+    fn keeper(&self, node: &Node) -> impl Fn(BlockSums) -> Option<BlockSums> + use<'g> {
+        let histograms = &self.grower.histograms;
+        let keeps = histograms.are_worth_keeping(count_rows(&node.runs));
+        move |sums| {
+            if keeps {
+                return Some(sums);
+            }
+            histograms.recycle(sums);
+            None
+        }
     }
 
     fn rows<'n>(&'n self, node: &'n Node) -> NodeRows<'n> {

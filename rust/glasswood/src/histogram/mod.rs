@@ -22,6 +22,7 @@ pub(crate) use sorted::Marks;
 use crate::binning::{BinnedMatrix, Bins, Packing, Storage, Stored};
 use crate::error::Result;
 use crate::gradients::Gradients;
+use crate::memory::check_room;
 use crate::parallel::{PerThread, Runtime};
 use crate::rows::Run;
 use list::List;
@@ -30,6 +31,8 @@ use list::List;
 /// because its splits leave most rows together.
 const MIN_ROWS_PER_BIN: usize = 12;
 const MIN_ENTRIES_PER_BIN: usize = 3;
+/// The bytes up to which a node's sums are always kept.
+const MAX_SMALL_SUMS: usize = 32 << 20;
 
 /// Features whose sums are built and searched together.
 #[derive(Clone)]
@@ -124,6 +127,13 @@ impl Histograms {
                 (_, Some(_)) => sparse.push(feature),
             }
         }
+        // A list is held by the root and, divided, by the nodes below it.
+        let stored =
+            |&at: &usize| matrix.sparse_column(at).map_or(matrix.rows, |own| own.entries.len());
+        let listed = wide.iter().chain(&sparse).map(|&at| bins[at].count() * size_of::<Entry>());
+        let bytes =
+            listed.sum::<usize>() + sorted.iter().map(stored).sum::<usize>() * size_of::<Stored>();
+        check_room(2.5 * bytes as f64, format_args!("the histograms of so many bins"))?;
         blocks.extend(wide::layout(&wide, &matrix, &mut places));
         blocks.extend(sparse::layout(&sparse, &matrix, &mut places));
         blocks.extend(sorted::layout(&sorted, &matrix, &bins, &runtime.interrupt)?);
@@ -189,6 +199,14 @@ impl Histograms {
     #[inline(always)]
     pub fn totals_of<'s>(&self, feature: usize, totals: &'s [Totals]) -> &'s [Totals] {
         &totals[self.places[feature].clone()]
+    }
+
+    /// Whether the sums over so many rows are worth their memory until the node is split. Those of
+    /// very many features can be far larger than the rows, and then subtraction saves no time either.
+    pub fn are_worth_keeping(&self, rows: usize) -> bool {
+        let narrow = self.blocks.partition_point(|block| matches!(block.source, Source::Slots(_)));
+        let bytes = narrow * self.buffer_length * size_of::<Totals>();
+        bytes <= MAX_SMALL_SUMS.max(rows * self.packing.slots.len())
     }
 
     /// Takes back the memory of sums that are no longer needed.
