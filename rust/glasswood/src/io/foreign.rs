@@ -4,9 +4,30 @@ use crate::data::{Category, FeatureKind, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::tree::{CategorySet, Node, Rule, Tree};
 
-/// Above any real model, and low enough that a damaged count allocates little.
+/// Above any real model.
 pub(super) const MAX_FEATURES: usize = 1 << 24;
 pub(super) const MAX_OUTPUTS: usize = 1 << 16;
+
+/// A file can state any count in a few bytes, so a large one must come with trees to match.
+/// `unlisted` counts the features that take no bytes in the file.
+pub(super) fn check_counts(
+    unlisted: usize,
+    outputs: usize,
+    trees: &[(Vec<Node>, Vec<u32>)],
+) -> Result<()> {
+    let (count, nodes) = (trees.len(), trees.iter().map(|(nodes, _)| nodes.len()).sum::<usize>());
+    ensure!(
+        outputs <= count.max(1 << 10),
+        ModelFile,
+        "{outputs} outputs are too many for {count} trees"
+    );
+    ensure!(
+        unlisted.saturating_mul(outputs) >> 16 <= 16 + nodes,
+        ModelFile,
+        "{unlisted} features are too many for {outputs} outputs and {nodes} nodes"
+    );
+    Ok(())
+}
 
 pub(super) fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Error::ModelFile(format!("{what} cannot be scored exactly")))

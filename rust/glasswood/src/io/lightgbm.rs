@@ -77,6 +77,7 @@ pub(super) fn read(text: &str) -> Result<Forest> {
         .iter()
         .map(|(_, tree)| read_tree(tree, parallel_trees as f64, &mut seen))
         .collect::<Result<Vec<_>>>()?;
+    foreign::check_counts(0, outputs, &trees)?;
     let is_zero_missing = seen.contains(&Missing::ZeroToo);
     if is_zero_missing && seen.contains(&Missing::NanOnly) {
         return refuse("a model in which zero is missing for some splits only");

@@ -82,7 +82,10 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     let read_tree =
         |(at, tree)| read_tree(tree, weights.get(at).map_or(1.0, |weight| single(*weight)));
     let mut trees = saved.iter().enumerate().map(read_tree).collect::<Result<Vec<_>>>()?;
-    let schema = read_schema(learner, &model["cats"], &version, &mut trees)?;
+    let features =
+        count(parameters, "num_feature", MAX_FEATURES)?.ok_or_else(|| wrong("num_feature"))?;
+    foreign::check_counts(features, outputs, &trees)?;
+    let schema = read_schema(learner, features, &model["cats"], &version, &mut trees)?;
     let trees = foreign::check_trees(trees, &schema)?;
 
     let mut forest = Forest::new(
@@ -240,12 +243,11 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
 
 fn read_schema(
     learner: &Value,
+    features: usize,
     cats: &Value,
     version: &[f64],
     trees: &mut [(Vec<Node>, Vec<u32>)],
 ) -> Result<Schema> {
-    let features = count(&learner["learner_model_param"], "num_feature", MAX_FEATURES)?
-        .ok_or_else(|| wrong("num_feature"))?;
     let names = Option::<Vec<String>>::deserialize(&learner["feature_names"])
         .map_err(|_| wrong("feature_names"))?;
     let mut rules = foreign::rules_by_feature(trees);
