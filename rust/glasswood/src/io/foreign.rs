@@ -55,6 +55,14 @@ pub(super) fn assemble(
     Ok((nodes, numbers.into_iter().map(|number| number as u32).collect()))
 }
 
+/// Counts a split's part of a tree's list of categories. Each has its own: parts that many splits
+/// shared would take memory by the square of the file's size.
+pub(super) fn claim(unclaimed: &mut usize, length: usize) -> Result<()> {
+    ensure!(length <= *unclaimed, ModelFile, "a tree's splits share their lists of categories");
+    *unclaimed -= length;
+    Ok(())
+}
+
 /// Makes `feature` categorical, and renumbers its splits' codes. `levels` has the category of each
 /// code if the file names them; otherwise users pass the codes themselves.
 pub(super) fn categorical_kind<'a>(

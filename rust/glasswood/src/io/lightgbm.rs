@@ -151,6 +151,7 @@ fn read_tree(
         Err(_) => leaves + child as usize,
     };
 
+    let mut unclaimed = words.len();
     foreign::assemble(if leaves == 1 { 0 } else { leaves }, 2 * leaves - 1, |at| {
         let Some(at) = at.checked_sub(leaves) else {
             let cover = counts.get(at).copied().unwrap_or(0.0);
@@ -162,6 +163,7 @@ fn read_tree(
             let words = ends
                 .and_then(|&[start, end]| words.get(start..end))
                 .ok_or_else(|| wrong("cat_boundaries"))?;
+            foreign::claim(&mut unclaimed, words.len())?;
             let members =
                 (0..32 * words.len()).filter(|code| words[code / 32] >> (code % 32) & 1 == 1);
             (Rule::Categories(members.map(|code| code as u32).collect()), false)

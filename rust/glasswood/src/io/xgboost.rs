@@ -212,6 +212,7 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
         .collect();
     let index = |value: f64| if value >= 0.0 { value as usize } else { usize::MAX };
 
+    let mut unclaimed = codes.len();
     foreign::assemble(0, left.len(), |at| {
         let cover = single(covers[at]);
         if left[at] == -1.0 {
@@ -223,13 +224,10 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
         let rule = if types.get(at) == Some(&1.0) {
             let set = segments
                 .get(&at)
-                .and_then(|&(&start, &size)| codes.get(index(start)..)?.get(..index(size)));
-            Rule::Categories(
-                set.ok_or_else(|| wrong("set of categories"))?
-                    .iter()
-                    .map(|&code| code as u32)
-                    .collect(),
-            )
+                .and_then(|&(&start, &size)| codes.get(index(start)..)?.get(..index(size)))
+                .ok_or_else(|| wrong("set of categories"))?;
+            foreign::claim(&mut unclaimed, set.len())?;
+            Rule::Categories(set.iter().map(|&code| code as u32).collect())
         } else {
             Rule::Threshold(single(conditions[at]))
         };
