@@ -104,7 +104,7 @@ pub struct Term {
 }
 
 /// One of the models that were averaged.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Bag {
     /// The weight of its training rows.

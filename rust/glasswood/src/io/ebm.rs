@@ -14,7 +14,7 @@ pub(super) struct SavedEbm<'a> {
     needs_base_margin: bool,
     intercepts: Numbers<'a>,
     features: Vec<SavedFeature<'a>>,
-    bags: Vec<Bag>,
+    bags: Vec<SavedBag<'a>>,
     terms: Vec<SavedTerm<'a>>,
 }
 
@@ -30,6 +30,13 @@ struct SavedFeature<'a> {
 enum SavedBins<'a> {
     Cuts(Numbers<'a>),
     Categories(Vec<u32>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedBag<'a> {
+    weight: f64,
+    intercept_spread: Numbers<'a>,
+    steps: Vec<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +59,11 @@ impl<'a> SavedEbm<'a> {
             is_ordinal: feature.is_ordinal,
             bounds: feature.bounds.map(|bounds| bounds.map(Extended)),
         };
+        let bag = |bag: &'a Bag| SavedBag {
+            weight: bag.weight,
+            intercept_spread: Numbers::of(&bag.intercept_spread),
+            steps: bag.steps.clone(),
+        };
         let term = |(at, term): (usize, &'a Term)| SavedTerm {
             features: term.features.clone(),
             scores: Numbers::of(model.scores(at)),
@@ -65,7 +77,7 @@ impl<'a> SavedEbm<'a> {
             needs_base_margin: model.structure.needs_base_margin,
             intercepts: Numbers::of(model.intercepts()),
             features: model.features().iter().map(feature).collect(),
-            bags: model.bags().to_vec(),
+            bags: model.bags().iter().map(bag).collect(),
             terms: model.terms().enumerate().map(term).collect(),
         }
     }
@@ -99,10 +111,15 @@ impl<'a> SavedEbm<'a> {
             )
         };
         let (terms, scores) = self.terms.into_iter().map(term).unzip();
+        let bag = |SavedBag { weight, intercept_spread, steps }| Bag {
+            weight,
+            intercept_spread: intercept_spread.into_vec(),
+            steps,
+        };
         let structure = Structure {
             needs_base_margin: self.needs_base_margin,
             terms,
-            bags: self.bags,
+            bags: self.bags.into_iter().map(bag).collect(),
             ..Structure::new(schema, features, self.objective, self.link)
         };
         let model =
