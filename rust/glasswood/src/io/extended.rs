@@ -5,7 +5,7 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytemuck::{Pod, Zeroable};
-use serde::de::{Error, Unexpected, Visitor};
+use serde::de::{DeserializeSeed, Error, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -67,6 +67,62 @@ impl Visitor<'_> for Reader {
     fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
         let value = text.parse().ok().filter(|value: &f64| !value.is_finite());
         value.ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}
+
+/// Lists of lists of them, flattened as they are read. An untagged enum would hold a copy of the
+/// whole for each level.
+pub(super) struct Nested(Vec<f64>);
+
+impl Nested {
+    pub fn into_vec(self) -> Vec<f64> {
+        self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Nested {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut all = Nested(Vec::new());
+        deserializer.deserialize_seq(&mut all)?;
+        Ok(all)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Nested {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Nested {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("nested lists of numbers")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<(), E> {
+        self.0.push(value);
+        Ok(())
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.visit_f64(Reader.visit_str(text)?)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::ebm::damaged;
-use super::extended::{Extended, Numbers};
+use super::extended::{Extended, Nested, Numbers};
 use super::foreign::refuse;
 use super::format::parse;
 use crate::additive::{Bag, Binning, Ebm, EbmFeature, Link, Structure, Term};
@@ -69,23 +69,6 @@ struct SavedTerm {
     bagged_scores: Option<Vec<Nested>>,
 }
 
-/// Lists of lists of numbers, flattened.
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a table must be nested lists of numbers")]
-enum Nested {
-    Flat(Numbers<'static>),
-    Deep(Vec<Nested>),
-}
-
-impl Nested {
-    fn into_vec(self) -> Vec<f64> {
-        match self {
-            Nested::Flat(values) => values.into_vec(),
-            Nested::Deep(parts) => parts.into_iter().flat_map(Nested::into_vec).collect(),
-        }
-    }
-}
-
 pub(super) fn read(bytes: &[u8]) -> Result<Ebm> {
     let Document { version, ebm: saved } = parse(bytes)?;
     ensure!(
@@ -129,7 +112,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Ebm> {
             weights.into_iter().zip(bagged.chunks(intercepts.len().max(1))).enumerate()
         {
             let steps =
-                saved.best_iteration.iter().filter_map(|stage| stage.get(at).copied()).collect();
+                saved.best_iteration.iter().map_while(|stage| stage.get(at).copied()).collect();
             structure.bags.push(Bag { weight, intercept_spread: spread(own, &intercepts)?, steps });
         }
     }
