@@ -82,7 +82,10 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     let read_tree =
         |(at, tree)| read_tree(tree, weights.get(at).map_or(1.0, |weight| single(*weight)));
     let mut trees = saved.iter().enumerate().map(read_tree).collect::<Result<Vec<_>>>()?;
-    let schema = read_schema(learner, &model["cats"], &version, &mut trees)?;
+    let features =
+        count(parameters, "num_feature", MAX_FEATURES)?.ok_or_else(|| wrong("num_feature"))?;
+    foreign::check_counts(features, outputs, &trees)?;
+    let schema = read_schema(learner, features, &model["cats"], &version, &mut trees)?;
     let trees = foreign::check_trees(trees, &schema)?;
 
     let mut forest = Forest::new(
@@ -209,6 +212,7 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
         .collect();
     let index = |value: f64| if value >= 0.0 { value as usize } else { usize::MAX };
 
+    let mut unclaimed = codes.len();
     foreign::assemble(0, left.len(), |at| {
         let cover = single(covers[at]);
         if left[at] == -1.0 {
@@ -220,13 +224,10 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
         let rule = if types.get(at) == Some(&1.0) {
             let set = segments
                 .get(&at)
-                .and_then(|&(&start, &size)| codes.get(index(start)..)?.get(..index(size)));
-            Rule::Categories(
-                set.ok_or_else(|| wrong("set of categories"))?
-                    .iter()
-                    .map(|&code| code as u32)
-                    .collect(),
-            )
+                .and_then(|&(&start, &size)| codes.get(index(start)..)?.get(..index(size)))
+                .ok_or_else(|| wrong("set of categories"))?;
+            foreign::claim(&mut unclaimed, set.len())?;
+            Rule::Categories(set.iter().map(|&code| code as u32).collect())
         } else {
             Rule::Threshold(single(conditions[at]))
         };
@@ -240,12 +241,11 @@ fn read_tree(tree: &Value, weight: f64) -> Result<(Vec<Node>, Vec<u32>)> {
 
 fn read_schema(
     learner: &Value,
+    features: usize,
     cats: &Value,
     version: &[f64],
     trees: &mut [(Vec<Node>, Vec<u32>)],
 ) -> Result<Schema> {
-    let features = count(&learner["learner_model_param"], "num_feature", MAX_FEATURES)?
-        .ok_or_else(|| wrong("num_feature"))?;
     let names = Option::<Vec<String>>::deserialize(&learner["feature_names"])
         .map_err(|_| wrong("feature_names"))?;
     let mut rules = foreign::rules_by_feature(trees);
