@@ -9,6 +9,7 @@ SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.t
 .PHONY: demo test lint bench
 
 demo: .venv/built
+	.venv/bin/python examples/pipeline.py
 	.venv/bin/python examples/demo.py
 
 test: .venv/built .venv/group-dev
@@ -31,6 +32,8 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/tasks.py scores
 	.venv-bench/bin/python benches/memory.py
 	.venv-bench/bin/python benches/interfaces.py
+	.venv-bench/bin/python benches/frames.py
+	.venv-bench/bin/python benches/guest.py
 	.venv-bench/bin/python benches/score.py
 	.venv-bench/bin/python benches/ebm.py
 

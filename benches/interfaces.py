@@ -1,4 +1,4 @@
-"""The same fit through each kind of input and each interface, relative to `train` on NumPy."""
+"""The same fit with other arrays, interfaces and settings, relative to `train` on float32."""
 
 import math
 import time
@@ -6,9 +6,7 @@ from functools import partial
 
 import glasswood as gw
 import numpy as np
-import pandas as pd
-import polars as pl
-from workloads import available, real, synthetic
+from workloads import synthetic
 
 PARAMS = {"objective": "binary:logistic", "learning_rate": 0.1, "n_estimators": 100, "n_jobs": 2}
 
@@ -19,14 +17,11 @@ def train(X, y, **params):
 
 def numeric_cases(work):
     X, y = work.X, work.y
-    frame = pl.DataFrame(X)
     valid = gw.Dataset(work.X_test, work.y_test)
     return {
         "NumPy float32": partial(train, X, y),
         "NumPy float64": partial(train, X.astype(np.float64), y),
         "NumPy, Fortran order": partial(train, np.asfortranarray(X), y),
-        "Polars": partial(train, frame, y),
-        "pandas": partial(train, pd.DataFrame(X), y),
         "estimator": partial(gw.BoostedTreesClassifier(**PARAMS).fit, X, y),
         "with weights": lambda: gw.train(PARAMS, gw.Dataset(X, y, weight=1 + y)),
         "with an evaluation set": lambda: gw.train(
@@ -39,16 +34,6 @@ def numeric_cases(work):
             train, X, y, grow_policy="lossguide", max_leaves=64, max_depth=0
         ),
         "1,024 bins": partial(train, X, y, max_bin=1024),
-    }
-
-
-def mixed_cases(work):
-    strings = work.X.with_columns(pl.col(pl.Enum).cast(pl.String))
-    return {
-        "Polars, Enum": partial(train, work.X, work.y),
-        "Polars, String": partial(train, strings, work.y),
-        "pandas, category": partial(train, work.X.to_pandas(), work.y),
-        "pandas, str": partial(train, strings.to_pandas(), work.y),
     }
 
 
@@ -68,5 +53,3 @@ def report(title, cases):
 if __name__ == "__main__":
     for rows in (3_000, 300_000):
         report(f"{rows:,} x 21", numeric_cases(synthetic(rows, 21, 6, 100)))
-    for name, work in available({"flights": partial(real, "flights")}):
-        report(name, mixed_cases(work))

@@ -14,12 +14,16 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def reset_peak():
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def measure(case, name):
     if case in HEADLINE:
         fit = CONTENDERS[name](HEADLINE[case](), 2)
     else:
         fit = tasks.CONTENDERS[name](tasks.SPEED[case]())
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    reset_peak()
     before = megabytes("VmRSS")
     fit()
     print(f"| {case} | {name} | {megabytes('VmHWM') - before:.0f} MB |")

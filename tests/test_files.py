@@ -123,6 +123,30 @@ def test_a_damaged_file_names_its_fault(model, tmp_path, path, value, message):
         gw.load(tmp_path / "model.json")
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"classes": {"dtype": "V1000000000", "values": ["a", "b"]}},
+        {"classes": {"dtype": "f8,(", "values": [0, 1]}},
+        {"classes": {"dtype": "<i8", "values": []}},
+        {"classes": {"dtype": "<i8", "values": [10**30, 1]}},
+        {"params": {"n_jobs": "a"}},
+        ("estimator", "[" * 100_000),
+        ("renamed_columns", '{"a": 1}'),
+        ("targets", "{"),
+    ],
+    ids=lambda damage: str(damage)[:50],
+)
+def test_damage_to_what_python_reads_is_found_on_loading(family, loans, tmp_path, damage):
+    document = json.loads(family.saved(family.classifier().fit(loans, "defaulted")))
+    if isinstance(damage, dict):
+        damage = "estimator", json.dumps(json.loads(document["attributes"]["estimator"]) | damage)
+    document["attributes"].update([damage])
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(gw.ModelFileError, match="estimator is damaged"):
+        gw.load(tmp_path / "model.json")
+
+
 def test_a_file_cut_short_or_absent(family, homes, tmp_path):
     raw = family.saved(family.regressor().fit(*homes))
     for length in range(0, len(raw), len(raw) // 60):

@@ -22,7 +22,7 @@ def quick(family):
 def chain(depth):
     document = json.loads(gw.train({}, gw.Dataset(X, y), 1).save_raw())
     left = [at + 2 if at % 2 else 0 for at in range(1, 2 * depth - 1)]
-    tree = {"left": [1, *left, 0, 0], "value": [0] * (2 * depth + 1), "cover": [1] * (2 * depth + 1)}
+    tree = {"left": [1, *left, 0, 0]} | dict.fromkeys(["value", "cover"], [1] * (2 * depth + 1))
     for name, value in {"feature": 0, "rule": 0.5, "missing_goes_left": True, "gain": 1}.items():
         tree[name] = [value] * depth
     document["boosted_trees"]["trees"] = [tree]
@@ -100,7 +100,8 @@ ALLOWED = {
     "bins": "Trees(max_bin=65_535, n_estimators=2).fit(rng.random((10**5, 3)), rng.random(10**5))",
     "categories": "Trees(n_estimators=2).fit(pl.select(id=pl.int_range(10**6).cast(pl.String)), "
     "rng.random(10**6))",
-    "classes": "gw.train(dict(objective='multi:softprob', num_class=65_536), gw.Dataset(X, y > 0), 1)",
+    "classes": "gw.train(dict(objective='multi:softprob', num_class=65_536), "
+    "gw.Dataset(X, y > 0), 1)",
     "depth": "model = chain(2**18); model.predict(X); model.get_dump(); model.explain(X[:2])",
 }
 

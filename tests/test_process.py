@@ -5,8 +5,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import glasswood as gw
 import numpy as np
+import polars as pl
 import pytest
 
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX processes")
@@ -52,22 +52,35 @@ print(gw.train({"eta": 1, "lambda": 0}, gw.Dataset(frame, [1, 3])).predict(frame
     assert run(script).stdout == "[1. 3.]\n"
 
 
-def test_many_python_threads_share_a_model_and_a_dataset(rng):
-    X = rng.normal(size=(5000, 4))
-    data = gw.Dataset(X, X[:, 0])
-    booster = gw.train({}, data)
-    jobs = [lambda: booster.predict(X), lambda: gw.train({}, data).predict(data)] * 20
+def test_many_python_threads_share_a_model_and_its_data(family, rng):
+    X = pl.DataFrame(rng.normal(size=(20_000, 4))).with_columns(
+        name=pl.format("{}", pl.nth(1).round())
+    )
+    y = X[:, 0].to_numpy()
+
+    def fit():
+        return family.regressor().fit(X[:2000], y[:2000])
+
+    model = fit()
+    jobs = [
+        lambda: model.predict(X),
+        lambda: fit().predict(X),
+        lambda: X.select(model.expr())[:, 0],
+    ]
     with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(lambda job: job(), jobs))
-    assert all(np.array_equal(result, booster.predict(X)) for result in results)
+        results = list(pool.map(lambda job: job(), jobs * 10))
+    assert all(np.array_equal(result, model.predict(X)) for result in results)
 
 
 @posix
 def test_a_forked_child_fits_and_predicts():
     script = """
-expected = gw.train({"nthread": 2}, data).predict(X)
+def scores():
+    models = gw.BoostedTreesRegressor(), gw.ExplainableBoostingRegressor(max_rounds=9)
+    return [model.set_params(n_jobs=2).fit(X, X[:, 0]).predict(X) for model in models]
+expected = scores()
 if os.fork() == 0:
-    os._exit(0 if np.array_equal(gw.train({"nthread": 2}, data).predict(X), expected) else 1)
+    os._exit(0 if np.array_equal(scores(), expected) else 1)
 print(os.wait()[1])
 """
     assert run(script).stdout == "0\n"
@@ -79,9 +92,10 @@ print(os.wait()[1])
     [
         "gw.train({}, data, 10**12)",
         "EBM(smoothing_rounds=10**12, max_rounds=10**12).fit(X, X[:, 0])",
+        "gw.train({}, data, 20).partial_dependence(X, [0, 1], points=1000)",
     ],
 )
-def test_ctrl_c_ends_an_endless_fit_and_the_library_stays_usable(fit):
+def test_ctrl_c_ends_an_endless_call_and_the_library_stays_usable(fit):
     # The timer is a Python thread, so it can only fire if the fit has released the GIL.
     script = f"""
 import signal, threading
@@ -94,6 +108,22 @@ except KeyboardInterrupt:
     print(gw.train({{}}, data).num_boosted_rounds())
 """
     assert run(script).stdout == "10\n"
+
+
+@posix
+def test_ctrl_c_does_not_wait_for_work_that_cannot_stop(tmp_path):
+    # Nothing ever writes to the pipe.
+    os.mkfifo(tmp_path / "pipe")
+    script = f"""
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    gw.load({str(tmp_path / "pipe")!r})
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert run(script).stdout == "stopped\n"
 
 
 SLOW_FIT = """
@@ -190,3 +220,37 @@ gw.train(params, gw.Dataset(X, np.sin(1e4 * X[:, 0]) + X[:, 1]), 1)
 print(peak() - before)
 """
     assert int(run(script).stdout) < 150_000 * 2000
+
+
+@linux
+def test_strings_are_scored_in_place():
+    script = """
+import polars as pl
+names = pl.select((pl.int_range(10**6) % 50).cast(pl.String).alias(str(at)) for at in range(8))
+booster = gw.train({"nthread": 2}, gw.Dataset(names[:999], X[:999, 0]))
+before = peak(reset=True)
+output = booster.predict(names)
+print(peak() - before - output.nbytes)
+"""
+    assert int(run(script).stdout) < 4 * 2**20
+
+
+@linux
+def test_fits_and_predictions_leak_nothing(family):
+    script = f"""
+import gc, polars as pl
+rows = pl.DataFrame(X[:60, :2]).with_columns(name=pl.format("name {{}}", pl.nth(1).round()))
+y, forms = X[:60, 0], [rows, rows[:1], rows.to_pandas(), rows.to_arrow(), rows.rows()]
+model = gw.{family.prefix}Regressor(**{family.quick}).fit(rows, y)
+def work(fits, predictions):
+    for _ in range(fits):
+        model.fit(rows, y, eval_set=[(rows[:9], y[:9])])
+        rows.select(model.expr("reasons"))
+    for at in range(predictions):
+        model.predict(forms[at % len(forms)])
+    gc.collect()
+    return peak(reset=True), sys.getallocatedblocks()
+print(*np.subtract(*[work(20, 1000), work(200, 10_000)][::-1]))
+"""
+    grown_bytes, objects = map(int, run(script).stdout.split())
+    assert grown_bytes < 2**21 and objects < 100

@@ -11,6 +11,12 @@ from . import _core
 from .errors import DataTypeError, MixedTextError
 
 _NULL_TYPES = ("NoneType", "NAType", "NaTType")
+# Those that reach the core as they are.
+PLAIN_TYPES = {
+    *(getattr(pl, f"{kind}{bits}") for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
+    *(pl.Float32, pl.Float64, pl.Decimal, pl.Boolean, pl.String, pl.Categorical, pl.Enum),
+    *(pl.Date, pl.Datetime, pl.Duration, pl.Time),
+}
 
 
 def from_polars(name: str, series: pl.Series) -> _core.Column:

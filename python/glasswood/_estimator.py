@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from . import _labels, _vectors
 from ._dataset import Dataset
 from ._frames import as_frame
-from ._model import Model, Rounds
+from ._model import RENAMES, Model, Rounds
 from ._parameters import as_plain
 from ._vectors import Floats
 from .callbacks import EvalsLog
@@ -174,10 +174,25 @@ def restoring() -> Iterator[None]:
     """Around code that reads what `Estimator._describe` wrote."""
     try:
         yield
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise ModelFileError(
             f"cannot read the model: its estimator is damaged: {error!r}"
         ) from error
+
+
+def check_saved(attributes: dict[str, str], params: dict[str, Any]) -> None:
+    """Checks now, within `restoring`, what scoring reads only later."""
+    targets = json.loads(attributes.get(TARGETS, "[]"))
+    renames = json.loads(attributes.get(RENAMES, "{}"))
+    if not (
+        isinstance(targets, list)
+        and isinstance(renames, dict)
+        and all(isinstance(name, str) for name in [*targets, *renames.values()])
+    ):
+        raise ValueError("the names of its targets or columns are not strings")
+    jobs = dict(params).get("n_jobs")
+    if jobs is not None and not (isinstance(jobs, int | float) and abs(jobs) < 2**31):
+        raise ValueError(f"n_jobs is {jobs!r}")
 
 
 def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Dataset, NDArray[Any]]:

@@ -116,9 +116,9 @@ class Features:
         if matrix is not None:
             return _core.Table(matrix, names, categorical, self._missing)
         labels = names or [str(at) for at in kept]
-        columns = [
-            self._column(self._positions[at], label, may_mix)
-            for at, label in zip(kept, labels, strict=True)
+        positions = [self._positions[at] for at in kept]
+        columns = self.frame.columns_at_once(positions) or [
+            self._column(at, label, may_mix) for at, label in zip(positions, labels, strict=True)
         ]
         for label, column, kind in zip(labels, columns, types, strict=False):
             if column.is_categorical and kind != _CATEGORICAL_TYPE:

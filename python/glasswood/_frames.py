@@ -5,7 +5,7 @@ import json
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +40,10 @@ class Frame:
 
     def column(self, at: int, name: str) -> _core.Column:
         raise NotImplementedError
+
+    def columns_at_once(self, positions: Sequence[int]) -> list[_core.Column] | None:
+        """These columns, if there is a quicker way to them than one by one."""
+        return None
 
     def series(self, at: int) -> Any:
         """A column in a form that NumPy can convert."""
@@ -124,22 +128,32 @@ class _Sparse(Frame):
 
 class _Polars(Frame):
     def __init__(self, frame: Any) -> None:
-        self._frame, self._series = frame.clone(), frame.get_columns()
-        self.names, self.shape = frame.columns, frame.shape
+        self._frame, self.names, self.shape = frame.clone(), frame.columns, frame.shape
 
     def column(self, at: int, name: str) -> _core.Column:
         from ._columns import from_polars
 
-        return from_polars(name, self._series[at])
+        return from_polars(name, self.series(at))
+
+    def columns_at_once(self, positions: Sequence[int]) -> list[_core.Column] | None:
+        from ._columns import PLAIN_TYPES
+
+        frame = self._frame
+        if 2 * len(positions) < self.shape[1] or not PLAIN_TYPES >= set(map(type, frame.dtypes)):
+            return None
+        # Exporting a whole frame copies its columns if their chunks differ.
+        if self.shape[0] * self.shape[1] > _FEW_CELLS and max(frame.n_chunks("all")) > 1:
+            return None
+        return _core.Column.of_frame(frame, list(positions))
 
     def series(self, at: int) -> Any:
-        return self._series[at]
+        return self._frame.to_series(at)
 
     def take(self, rows: NDArray[np.intp]) -> Frame:
         return _Polars(self._frame[rows])
 
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
-        dtype = self._series[at].dtype
+        dtype = self.series(at).dtype
         is_enum = _is_instance(dtype, "polars", "Enum")
         return dtype.categories.to_list() if is_enum else None, False
 
@@ -162,8 +176,12 @@ class _Pandas(Frame):
 
         return from_pandas(name, self.series(at))
 
+    @functools.cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self._frame.items()]
+
     def series(self, at: int) -> Any:
-        return self._frame.iloc[:, at]
+        return self._series[at]
 
     def take(self, rows: NDArray[np.intp]) -> Frame:
         return _Pandas(self._frame.iloc[rows])

@@ -1,5 +1,6 @@
 """A classifier's labels, to class numbers and back."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -70,4 +71,10 @@ def to_json(classes: NDArray[Any]) -> dict[str, Any]:
 
 
 def from_json(saved: dict[str, Any]) -> NDArray[Any]:
-    return np.array(saved["values"], dtype=saved["dtype"])
+    dtype, values = saved["dtype"], saved["values"]
+    if not re.fullmatch(r"O|[<>|](O|[biuf]\d\d?|U\d+|[mM]8(\[\w+\])?)", dtype):
+        raise ValueError(f"{dtype!r} is not a type of labels")
+    if not values or not all(isinstance(label, str | int | float) for label in values):
+        raise ValueError("the labels are not a list of strings or numbers")
+    # Text gets the width that it needs, because a stated one could take gigabytes.
+    return np.array(values, dtype=str if dtype[1:2] == "U" else dtype)

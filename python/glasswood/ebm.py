@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from . import _core, _labels, _vectors, _wishes
 from ._additive import AdditiveModel, has_labels, offset
-from ._estimator import Classifier, Part, Regressor, as_seed, eval_parts, restoring
+from ._estimator import Classifier, Part, Regressor, as_seed, check_saved, eval_parts, restoring
 from ._hooks import Hooks, as_log, check_callbacks
 from ._loading import ESTIMATOR
 from ._model import RENAMES
@@ -336,6 +336,7 @@ def _restore(model: _core.Ebm) -> _ExplainableBoosting:
         params = {"objective": model.objective} if model.objective else {}
         saved: dict[str, Any] = {"params": params, "evals_result": {}}
         saved |= json.loads(attributes.pop(ESTIMATOR, "{}"))
+        check_saved(attributes, saved["params"])
         classes = None
         if is_classifier:
             theirs = json.loads(attributes.pop("classes", "null")) or range(count)

@@ -14,7 +14,7 @@ from ._boosted_trees import BoostedTrees, class_count, noted_classes
 from ._booster import Booster
 from ._custom import EstimatorMetrics
 from ._dataset import QUERY_COLUMN
-from ._estimator import Classifier, Part, Regressor, eval_parts, restoring
+from ._estimator import Classifier, Part, Regressor, check_saved, eval_parts, restoring
 from ._frames import as_frame
 from ._loading import ESTIMATOR
 from ._model import Rounds
@@ -263,7 +263,8 @@ def _wrap(booster: Booster, *, as_classifier: bool) -> _Saved:
     is_binary = objective in _BINARY_OBJECTIVES and len(booster._forest.intercepts) == 1
     if booster._has_classes or (as_classifier and is_binary):
         estimator: _Saved = BoostedTreesClassifier(objective=objective)
-        classes = noted_classes(booster)
+        with restoring():
+            classes = noted_classes(booster)
         estimator._adopt(
             booster, np.arange(class_count(booster)) if classes is None else classes, {}
         )
@@ -279,6 +280,7 @@ def _restore(booster: Booster) -> _Saved:
     attributes = booster._forest.attributes
     with restoring():
         saved = json.loads(attributes.pop(ESTIMATOR))
+        check_saved(attributes, saved["params"])
         estimator = _CLASSES[saved["class"]](**saved["params"])
         classes = None
         if isinstance(estimator, ClassifierMixin):

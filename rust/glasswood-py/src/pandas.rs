@@ -1,12 +1,12 @@
-//! A pandas frame of modest size as a table, copied straight from its blocks.
+//! A pandas frame as a table, read straight from its blocks.
 //!
 //! pandas' public calls take longer per column than an EBM takes for a thousand rows. The blocks
 //! are private, so anything unexpected here is no error: the caller then goes the public way.
 
 use glasswood::{Category, Column, Number, Schema, Table};
-use numpy::ndarray::ArrayView1;
+use numpy::ndarray::Axis;
 use numpy::{
-    Element, PyArray1, PyArray2, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray,
+    Element, PyArray1, PyArray2, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray,
     PyUntypedArrayMethods,
 };
 use pyo3::intern;
@@ -15,9 +15,10 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyList, PyString};
 
 use crate::objects;
+use crate::table::import;
 
-/// Past this, the copy would show in memory, and the public way's fixed costs no longer do in time.
-const MAX_CELLS: usize = 2_000_000;
+/// Past this, a copy would show in memory, and the public way's fixed costs no longer do in time.
+const MAX_COPIED_CELLS: usize = 2_000_000;
 /// Up to this many rows, any other type of column is quickest to read as Python objects.
 const FEW_ROWS: usize = 32;
 
@@ -30,20 +31,22 @@ pub fn table(frame: &Bound<PyAny>, schema: &Schema) -> Option<Table<'static>> {
     let (owners, lines) = (places(intern!(py, "blknos"))?, places(intern!(py, "blklocs"))?);
     let names = listed(&manager.getattr(intern!(py, "items")).ok()?)?;
     let positions = objects::positions(Some(names.as_any()), schema, owners.len())?;
-    let rows = frame.len().ok().filter(|rows| rows * positions.len() <= MAX_CELLS)?;
+    let rows = frame.len().ok()?;
+    let may_copy = rows * positions.len() <= MAX_COPIED_CELLS;
     let column = |position: usize| {
         let values = blocks.get_item(owners[position]).ok()?.getattr(intern!(py, "values")).ok()?;
         if let Ok(block) = values.cast_exact::<PyUntypedArray>() {
-            return from_block(block, usize::try_from(*lines.get(position)?).ok()?);
+            return from_block(block, usize::try_from(*lines.get(position)?).ok()?, may_copy);
         }
         if values.get_type().name().ok()? == "Categorical" {
             return from_categorical(&values);
         }
-        let cells: Vec<_> = (rows <= FEW_ROWS)
-            .then(|| values.call_method0(intern!(py, "tolist")))?
-            .ok()?
-            .extract()
-            .ok()?;
+        if rows > FEW_ROWS {
+            let (data_type, chunks) =
+                import("", &values.getattr(intern!(py, "_pa_array")).ok()?).ok()?;
+            return Column::from_arrow("", &data_type, &chunks).ok();
+        }
+        let cells: Vec<_> = values.call_method0(intern!(py, "tolist")).ok()?.extract().ok()?;
         objects::column(cells.iter())
     };
     Table::from_unnamed_columns(positions.into_iter().map(column).collect::<Option<_>>()?).ok()
@@ -61,52 +64,86 @@ fn listed<'py>(index: &Bound<'py, PyAny>) -> Option<Bound<'py, PyList>> {
         .ok()
 }
 
-fn from_block(block: &Bound<PyUntypedArray>, line: usize) -> Option<Column<'static>> {
+fn from_block(
+    block: &Bound<PyUntypedArray>,
+    line: usize,
+    may_copy: bool,
+) -> Option<Column<'static>> {
     let Ok(objects) = block.cast::<PyArray2<Py<PyAny>>>() else {
-        return numbers(block, line).map(Column::numbers);
+        return numbers(block, line, may_copy, None);
     };
-    let objects = objects.try_readonly().ok()?;
+    let objects = objects.try_readonly().ok().filter(|_| may_copy)?;
     let cells = Vec::from_iter(
         objects.as_array().outer_iter().nth(line)?.iter().map(|cell| cell.bind(block.py()).clone()),
     );
     objects::column(cells.iter())
 }
 
-/// One line of a block of numbers, or all of a flat array.
-fn numbers(array: &Bound<PyUntypedArray>, line: usize) -> Option<Vec<f64>> {
-    fn copy<T: Element + Number>(array: &Bound<PyUntypedArray>, line: usize) -> Option<Vec<f64>> {
-        let widen = |values: ArrayView1<T>| match values.as_slice() {
-            Some(values) => values.iter().map(|value| value.to_f64()).collect(),
-            None => values.iter().map(|value| value.to_f64()).collect(),
-        };
-        match array.is_aligned().then(|| array.shape())? {
-            [_] => Some(widen(array.cast::<PyArray1<T>>().ok()?.try_readonly().ok()?.as_array())),
-            [lines, _] if line < *lines => Some(widen(
-                array.cast::<PyArray2<T>>().ok()?.try_readonly().ok()?.as_array().row(line),
-            )),
-            _ => None,
-        }
+/// Neighbouring values of a NumPy array, which it keeps alive.
+struct Shared<T: 'static> {
+    values: &'static [T],
+    _owner: Py<PyAny>,
+}
+
+impl<T> AsRef<[T]> for Shared<T> {
+    fn as_ref(&self) -> &[T] {
+        self.values
     }
-    let copy = match (array.dtype().kind(), array.dtype().itemsize()) {
-        (b'f', 8) => copy::<f64>,
-        (b'f', 4) => copy::<f32>,
-        (b'i', 8) => copy::<i64>,
-        (b'i', 4) => copy::<i32>,
-        (b'i', 2) => copy::<i16>,
-        (b'i', 1) => copy::<i8>,
-        (b'u', 4) => copy::<u32>,
-        (b'u', 2) => copy::<u16>,
-        (b'u', 1) => copy::<u8>,
-        (b'b', _) => copy::<bool>,
+}
+
+type Levels = Option<Vec<Category>>;
+
+/// One line of a block of numbers, or all of a flat array. With `levels`, they are positions in it.
+fn numbers(
+    array: &Bound<PyUntypedArray>,
+    line: usize,
+    may_copy: bool,
+    levels: Levels,
+) -> Option<Column<'static>> {
+    let read = match (array.dtype().kind(), array.dtype().itemsize()) {
+        (b'f', 8) => typed::<f64>,
+        (b'f', 4) => typed::<f32>,
+        (b'i', 8) => typed::<i64>,
+        (b'i', 4) => typed::<i32>,
+        (b'i', 2) => typed::<i16>,
+        (b'i', 1) => typed::<i8>,
+        (b'u', 4) => typed::<u32>,
+        (b'u', 2) => typed::<u16>,
+        (b'u', 1) => typed::<u8>,
+        (b'b', _) => typed::<bool>,
         _ => return None,
     };
-    copy(array, line)
+    array.is_aligned().then(|| read(array, line, may_copy, levels))?
+}
+
+fn typed<T: Element + Number>(
+    array: &Bound<PyUntypedArray>,
+    line: usize,
+    may_copy: bool,
+    levels: Levels,
+) -> Option<Column<'static>> {
+    let borrowed = array.cast::<PyArrayDyn<T>>().ok()?.try_readonly().ok()?;
+    let values = match borrowed.as_array() {
+        flat if flat.ndim() == 1 => flat,
+        block => (line < block.shape()[0]).then(|| block.index_axis_move(Axis(0), line))?,
+    };
+    let Some(values) = values.to_slice() else {
+        return (may_copy && levels.is_none())
+            .then(|| Column::numbers(Vec::from_iter(values.iter().copied())));
+    };
+    // SAFETY: `Shared` keeps the array alive, and lends its values for no longer than it lives. As
+    // with NumPy's own calls, the caller must not write to the array from another thread meanwhile.
+    let values = unsafe { std::slice::from_raw_parts(values.as_ptr(), values.len()) };
+    let values = Shared { values, _owner: array.as_any().clone().unbind() };
+    Some(match levels {
+        Some(levels) => Column::categories(values, levels),
+        None => Column::numbers(values),
+    })
 }
 
 fn from_categorical(values: &Bound<PyAny>) -> Option<Column<'static>> {
     let py = values.py();
     let codes = values.getattr(intern!(py, "_codes")).ok()?;
-    let mut codes = numbers(codes.cast().ok()?, 0)?;
     let all = listed(
         &values.getattr(intern!(py, "dtype")).ok()?.getattr(intern!(py, "categories")).ok()?,
     )?;
@@ -117,14 +154,15 @@ fn from_categorical(values: &Bound<PyAny>) -> Option<Column<'static>> {
             Err(_) => level.cast_exact::<PyInt>().ok()?.extract().ok().map(Category::Integer),
         }
     };
+    if codes.len().ok()? >= all.len() {
+        let levels = (0..all.len()).map(category).collect::<Option<_>>()?;
+        return numbers(codes.cast().ok()?, 0, false, Some(levels));
+    }
+    let mut codes: Vec<i64> = codes.call_method0(intern!(py, "tolist")).ok()?.extract().ok()?;
     let mut levels = Vec::new();
-    if codes.len() >= all.len() {
-        levels = (0..all.len()).map(category).collect::<Option<_>>()?;
-    } else {
-        for code in codes.iter_mut().filter(|code| **code >= 0.0) {
-            levels.push(category(*code as usize)?);
-            *code = (levels.len() - 1) as f64;
-        }
+    for code in codes.iter_mut().filter(|code| **code >= 0) {
+        levels.push(category(*code as usize)?);
+        *code = levels.len() as i64 - 1;
     }
     Some(Column::categories(codes, levels))
 }

@@ -9,6 +9,7 @@ use arrow_array::{ArrayReader, ArrayRef, DictionaryArray};
 use arrow_schema::{ArrowError, DataType};
 use glasswood::{BaseMargin, Column, Number, Table};
 use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
+use pyo3::exceptions::PyIndexError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
@@ -48,13 +49,31 @@ impl PyColumn {
         Ok(PyColumn { name, data_type, chunks })
     }
 
+    /// Some columns of a frame that has `__arrow_c_stream__`.
+    #[staticmethod]
+    fn of_frame(frame: &Bound<PyAny>, positions: Vec<usize>) -> PyResult<Vec<Self>> {
+        let (DataType::Struct(fields), batches) = import("", frame)? else {
+            return Err(DataError::new_err("it is not a frame"));
+        };
+        let column = |at: usize| {
+            let field = fields.get(at).ok_or_else(|| PyIndexError::new_err(at))?;
+            let chunks = batches.iter().map(|batch| batch.as_struct().column(at).clone()).collect();
+            Ok(PyColumn {
+                name: field.name().clone(),
+                data_type: field.data_type().clone(),
+                chunks,
+            })
+        };
+        positions.into_iter().map(column).collect()
+    }
+
     #[getter]
     fn is_categorical(&self) -> bool {
         self.data_type.is_string() || matches!(self.data_type, DataType::Dictionary(..))
     }
 }
 
-fn import(name: &str, source: &Bound<PyAny>) -> PyResult<(DataType, Vec<ArrayRef>)> {
+pub fn import(name: &str, source: &Bound<PyAny>) -> PyResult<(DataType, Vec<ArrayRef>)> {
     let capsule = source.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
     // SAFETY: by the Arrow PyCapsule protocol, a capsule of this name holds an ArrowArrayStream.

@@ -64,7 +64,8 @@ impl Ebm {
         let own = &self.features()[feature];
         let coarse = own.bins_for(2).clone();
         let finer = Binning::union(&[own.levels[0].clone(), coarse.clone()], true)?;
-        if finer.count() > own.levels[0].count() {
+        // A file may skip some bins' numbers, which a union does not.
+        if finer.count() > Binning::union(&own.levels[..1], true)?.count() {
             self.refine_mains(feature, finer);
         }
         if let Some(main) = self.terms().position(|term| term.features == [feature]) {

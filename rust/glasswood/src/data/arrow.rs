@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, DictionaryArray, GenericStringArray, OffsetSizeTrait,
-    StringViewArray, downcast_dictionary_array,
+    StringViewArray, downcast_dictionary_array, new_empty_array,
 };
 use arrow_schema::{DataType, TimeUnit};
 
@@ -42,8 +42,8 @@ impl Column<'static> {
             DataType::Dictionary(..) => dictionary(chunks).ok_or_else(unsupported),
             _ if data_type.is_string() => Ok(text(chunks)),
             _ => {
-                let (quantity, _) =
-                    ordered(&arrow_array::new_empty_array(data_type)).ok_or_else(unsupported)?;
+                let any = chunks.first().cloned().unwrap_or_else(|| new_empty_array(data_type));
+                let (quantity, _) = ordered(&any).ok_or_else(unsupported)?;
                 let parts =
                     chunks.iter().filter_map(|chunk| Some((chunk.len(), ordered(chunk)?.1)));
                 let column = concatenate(Content::Ordered(quantity), parts.collect());
