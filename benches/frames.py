@@ -131,7 +131,7 @@ def streaming():
         y = risk.to_numpy() + np.random.default_rng(0).logistic(size=len(X)) > 1
         for family, make in FAMILIES.items():
             make().fit(X, y).save(f"{folder}/{family}.json")
-            for files, kind in [(5, "probability"), (50, "probability"), (5, "reasons")]:
+            for files, kind in [(5, "probability"), (50, "probability"), (2, "reasons")]:
                 arguments = [__file__, "--one", folder, family, str(files), kind]
                 subprocess.run([sys.executable, *arguments], check=True)
 

@@ -96,7 +96,7 @@ fn thousands_of_thresholds_on_one_feature() {
 
 #[test]
 fn categories_of_every_size() {
-    for levels in [3, 255, 256, 3000, 9000] {
+    for levels in [3, 15, 16, 255, 256, 3000, 9000] {
         let features = [categorical(levels, 0.1), ordered(100, 0.1), categorical(20, 0.0)];
         check(&features, Params::default().n_estimators(12));
     }

@@ -1,10 +1,11 @@
 //! Sending rows through trees.
 //!
-//! Values first become one-byte [`ranks`]. A block of rows goes through the upper levels of a tree
+//! Values first become one-byte [`ranks`], and categories [`flags`]. A block of rows goes through the upper levels of a tree
 //! all at once ([`tops`]). Below those, and for a few rows, several paths are followed in step
 //! ([`walk`]). Either way a row's leaves are added in the order of the trees, so all paths give the
 //! same bits.
 
+mod flags;
 mod options;
 mod ranks;
 mod tops;
@@ -54,14 +55,11 @@ pub(crate) struct Job<'a> {
 
 impl Scorer {
     pub fn new(schema: &Schema, trees: &[Arc<Tree>], outputs: Vec<u32>) -> Self {
-        let ranker = Ranker::new(
-            trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split),
-            schema,
-        );
+        let ranker = Ranker::new(trees, schema);
         Scorer {
             outputs,
             walker: Walker::new(trees, &ranker),
-            tops: Tops::new(trees, schema, &ranker),
+            tops: Tops::new(trees, &ranker),
             ranker,
         }
     }
@@ -93,7 +91,7 @@ impl Scorer {
         for (row, margins) in margins.chunks_exact(outputs).enumerate() {
             sums.iter_mut().zip(margins).for_each(|(sums, margin)| sums[row] = *margin);
         }
-        vectorized!(job.simd, _ => self.ranker.read_block(job, block));
+        vectorized!(job.simd, simd => self.ranker.read_block(simd, job, block));
         let mut exits = Plane([0; BLOCK_ROWS]);
         vectorized!(job.simd, simd => for tree in job.trees.clone() {
             let (top, sums) = (&self.tops.trees[tree], &mut sums[self.outputs[tree] as usize]);

@@ -6,13 +6,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use fearless_simd::Simd;
 use foldhash::HashMap;
 
+use super::flags::Flagger;
 use super::{BLOCK_ROWS, Job};
 use crate::binning::Cuts;
 use crate::data::Schema;
-use crate::tree::{Rule, Split};
+use crate::tree::{Rule, Split, Tree};
 
 const SEGMENT: u32 = 255;
 
@@ -32,84 +35,10 @@ struct Ranking {
 }
 
 impl Ranking {
-    #[inline(always)]
-    fn byte(self, rank: u32) -> u8 {
-        let local = rank.saturating_sub(self.first_threshold).min(SEGMENT) as u8;
-        if rank == self.missing.0 { self.missing.1 } else { local }
-    }
-}
-
-/// Where a split finds its input.
-pub(super) enum Source {
-    /// A row goes right if its byte in this plane is above the other byte.
-    Plane(usize, u8),
-    /// A position among the categorical inputs.
-    Categories(usize),
-}
-
-#[derive(Default)]
-pub(super) struct Ranker {
-    /// The features that are split at thresholds, in ascending order, with those as their cuts.
-    ordered: Vec<(usize, Cuts)>,
-    categorical: Vec<usize>,
-    /// One for each plane, in ascending order.
-    rankings: Vec<Ranking>,
-    /// Each ordered feature's planes.
-    planes_of: HashMap<usize, Range<usize>>,
-}
-
-/// A block of rows, ranked. It always has at least one plane.
-#[derive(Default)]
-pub(super) struct Block {
-    pub planes: Vec<Plane>,
-    /// For each categorical input, its codes, and the same as bytes with 255 for missing.
-    pub codes: Vec<([f64; BLOCK_ROWS], [u8; BLOCK_ROWS])>,
-    implied: Vec<u8>,
-}
-
-/// One row, ranked: a byte for each plane, without the offset, and at least one.
-#[derive(Default)]
-pub(super) struct Row {
-    pub bytes: Vec<u8>,
-    /// Each categorical input's code.
-    pub codes: Vec<f64>,
-    values: Vec<f64>,
-    ranks: Vec<u32>,
-    implied: Vec<u8>,
-}
-
-impl Ranker {
-    pub fn new<'a>(splits: impl Iterator<Item = &'a Split> + Clone, schema: &Schema) -> Self {
-        let mut thresholds: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
-        for split in splits.clone() {
-            let all = thresholds.entry(split.feature).or_default();
-            if let Rule::Threshold(threshold) = split.rule {
-                all.push(threshold);
-            }
-        }
-        let mut ranker = Ranker::default();
-        for (feature, mut cuts) in thresholds {
-            cuts.sort_unstable_by(f64::total_cmp);
-            cuts.dedup();
-            match schema.kinds()[feature].category_count() {
-                None => ranker.ordered.push((feature, Cuts::new(cuts))),
-                Some(_) => ranker.categorical.push(feature),
-            }
-        }
-        let rankings: foldhash::HashSet<_> =
-            splits.filter_map(|split| Some(ranker.ranking(split)?.0)).collect();
-        ranker.rankings = rankings.into_iter().collect();
-        ranker.rankings.sort_unstable();
-        for (plane, ranking) in ranker.rankings.iter().enumerate() {
-            let feature = ranker.ordered[ranking.input as usize].0;
-            ranker.planes_of.entry(feature).or_insert(plane..plane).end += 1;
-        }
-        ranker
-    }
-
-    fn ranking(&self, split: &Split) -> Option<(Ranking, u8)> {
-        let input = self.ordered.binary_search_by_key(&split.feature, |input| input.0).ok()?;
-        let (Rule::Threshold(threshold), cuts) = (&split.rule, &self.ordered[input].1) else {
+    /// That of a split at a threshold, with the byte that a row's must be above.
+    fn of(split: &Split, ordered: &[(usize, Cuts)]) -> Option<(Ranking, u8)> {
+        let input = ordered.binary_search_by_key(&split.feature, |input| input.0).ok()?;
+        let (Rule::Threshold(threshold), cuts) = (&split.rule, &ordered[input].1) else {
             return None;
         };
         let rank = cuts.partition_point(|cut| cut < threshold) as u32;
@@ -120,37 +49,106 @@ impl Ranker {
         ))
     }
 
-    pub fn source(&self, split: &Split) -> Source {
-        match self.ranking(split) {
-            Some((ranking, above)) => {
-                Source::Plane(self.rankings.partition_point(|other| *other < ranking), above)
+    #[inline(always)]
+    fn byte(self, rank: u32) -> u8 {
+        let local = rank.saturating_sub(self.first_threshold).min(SEGMENT) as u8;
+        if rank == self.missing.0 { self.missing.1 } else { local }
+    }
+}
+
+/// What makes a row go right, given its byte in a split's plane.
+#[derive(Clone, Copy)]
+pub(super) enum Condition {
+    Above(u8),
+    HasBit(u8),
+}
+
+pub(super) struct Ranker {
+    /// The features that are split at thresholds, in ascending order, with those as their cuts.
+    ordered: Vec<(usize, Cuts)>,
+    /// One for each plane, in ascending order.
+    rankings: Vec<Ranking>,
+    /// Each ordered feature's planes.
+    planes_of: HashMap<usize, Range<usize>>,
+    /// Its planes follow those of the ranks.
+    flagger: Flagger,
+}
+
+/// A block of rows, ranked. It always has at least one plane.
+#[derive(Default)]
+pub(super) struct Block {
+    pub planes: Vec<Plane>,
+    implied: Vec<u8>,
+}
+
+/// One row, ranked: a byte for each plane, without the offset, and at least one.
+#[derive(Default)]
+pub(super) struct Row {
+    pub bytes: Vec<u8>,
+    values: Vec<f64>,
+    ranks: Vec<u32>,
+    implied: Vec<u8>,
+}
+
+impl Ranker {
+    pub fn new(trees: &[Arc<Tree>], schema: &Schema) -> Self {
+        let splits = trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split);
+        let mut thresholds: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+        for split in splits.clone() {
+            if let Rule::Threshold(threshold) = split.rule {
+                thresholds.entry(split.feature).or_default().push(threshold);
             }
-            None => {
-                Source::Categories(self.categorical.partition_point(|&other| other < split.feature))
-            }
+        }
+        let mut ordered = Vec::new();
+        for (feature, mut cuts) in thresholds {
+            cuts.sort_unstable_by(f64::total_cmp);
+            cuts.dedup();
+            ordered.push((feature, Cuts::new(cuts)));
+        }
+        let rankings: foldhash::HashSet<_> =
+            splits.filter_map(|split| Some(Ranking::of(split, &ordered)?.0)).collect();
+        let (mut rankings, mut planes_of) = (Vec::from_iter(rankings), HashMap::default());
+        rankings.sort_unstable();
+        for (plane, ranking) in rankings.iter().enumerate() {
+            planes_of.entry(ordered[ranking.input as usize].0).or_insert(plane..plane).end += 1;
+        }
+        Ranker {
+            flagger: Flagger::new(trees, schema, rankings.len()),
+            ordered,
+            rankings,
+            planes_of,
         }
     }
 
+    /// The plane that a split of this tree reads, and its condition.
+    pub fn source(&self, tree: usize, split: &Split) -> (usize, Condition) {
+        if let Some((ranking, above)) = Ranking::of(split, &self.ordered) {
+            return (
+                self.rankings.partition_point(|other| *other < ranking),
+                Condition::Above(above),
+            );
+        }
+        let (plane, bit) = self.flagger.place(tree, split).expect("it has no threshold");
+        (plane, Condition::HasBit(bit))
+    }
+
     pub fn planes(&self) -> usize {
-        self.rankings.len().max(1)
+        self.flagger.planes.end.max(1)
+    }
+
+    pub fn has_flags(&self) -> bool {
+        !self.flagger.planes.is_empty()
     }
 
     #[inline(always)]
-    pub fn read_block(&self, job: &Job, block: &mut Block) {
+    pub fn read_block<S: Simd>(&self, simd: S, job: &Job, block: &mut Block) {
         block.planes.resize(self.planes(), Plane([0; BLOCK_ROWS]));
-        block.codes.resize(self.categorical.len(), ([0.0; BLOCK_ROWS], [0; BLOCK_ROWS]));
         if job.features.is_sparse() {
             self.read_sparse_planes(job, block);
         } else {
             self.read_planes(job, &mut block.planes);
         }
-        let rows = job.rows.len();
-        for (&feature, (codes, bytes)) in self.categorical.iter().zip(&mut block.codes) {
-            job.features.read(feature, job.rows.start, &mut codes[..rows]);
-            for (byte, code) in bytes.iter_mut().zip(&codes[..rows]) {
-                *byte = if code.is_nan() { u8::MAX } else { *code as u8 };
-            }
-        }
+        self.flagger.read_block(simd, job, &mut block.planes);
     }
 
     #[inline(always)]
@@ -206,21 +204,21 @@ impl Ranker {
     }
 
     pub fn read_row(&self, job: &Job, at: usize, row: &mut Row) {
-        let Row { bytes, codes, values, ranks, implied } = row;
+        let Row { bytes, values, ranks, implied } = row;
         bytes.resize(self.planes(), 0);
-        codes.resize(self.categorical.len(), 0.0);
         if job.features.is_sparse() {
             bytes[..self.rankings.len()].copy_from_slice(self.implied(job, implied));
             self.rank_stored(job, at, |plane, byte| bytes[plane] = byte);
-            let inputs = codes.chunks_mut(1).zip(&self.categorical);
-            return inputs.for_each(|(code, &feature)| job.features.read(feature, at, code));
+            let read = |feature| {
+                let mut value = [0.0];
+                job.features.read(feature, at, &mut value);
+                value[0]
+            };
+            return self.flagger.read_row(&job.trees, read, bytes);
         }
         values.resize(job.features.schema().kinds().len(), 0.0);
         job.features.read_row(at, values);
-        codes
-            .iter_mut()
-            .zip(&self.categorical)
-            .for_each(|(code, &feature)| *code = values[feature]);
+        self.flagger.read_row(&job.trees, |feature| values[feature], bytes);
         ranks.resize(self.ordered.len(), 0);
         for (rank, (feature, cuts)) in ranks.iter_mut().zip(&self.ordered) {
             *rank = cuts.rank(values[*feature]);

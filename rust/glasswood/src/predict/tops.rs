@@ -8,25 +8,24 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fearless_simd::{f64x4, i8x16, i8x64, prelude::*, u8x16, u32x16};
+use fearless_simd::{f64x4, i8x64, prelude::*, u32x16};
 
 use super::BLOCK_ROWS;
-use super::ranks::{Block, Plane, Ranker, Source};
-use crate::data::Schema;
-use crate::rows::Router;
-use crate::simd::{ByteSet, inlined};
+use super::ranks::{Block, Condition, Plane, Ranker};
+use crate::simd::inlined;
 use crate::tree::{Split, Tree};
 
 const MAX_EXITS: usize = 256;
 
 /// Rough costs per row, in hundredths of a cycle.
-const THRESHOLD_COST: usize = 4;
-const SET_COST: usize = 25;
+const SPLIT_COST: usize = 4;
 const WALKED_LEVEL_COST: usize = 170;
 
 /// A split. Each byte is repeated four times, because a word is broadcast by a plain load.
 struct Test {
     plane: u32,
+    /// The bits of a row's byte that count.
+    mask: u32,
     above: u32,
     from: u32,
     to: u32,
@@ -37,41 +36,31 @@ pub(super) struct Top {
     pub is_whole: bool,
     pub levels: u32,
     tests: Range<usize>,
-    /// Its splits on categories. Just before the tree is run, each fills a plane after the ranks.
-    sets: Range<usize>,
     first_exit: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Tops {
     pub trees: Vec<Top>,
-    ranked_planes: usize,
+    has_masks: bool,
     tests: Vec<Test>,
-    /// Each with its categorical input.
-    sets: Vec<(usize, Router)>,
     /// For every exit, its node and that node's value; then padding, so that any byte is an index.
     exit_nodes: Vec<u32>,
     exit_values: Vec<f64>,
 }
 
 /// The number of levels that saves most over walking.
-fn choose_levels(tree: &Tree, schema: &Schema) -> usize {
+fn choose_levels(tree: &Tree) -> usize {
     let depths = tree.depths();
     let deepest = depths.iter().copied().max().unwrap_or(0);
-    let (mut splits, mut costs) = (vec![0; deepest], vec![0usize; deepest]);
-    for (node, &depth) in tree.nodes.iter().zip(&depths) {
-        let Some(split) = &node.split else { continue };
+    let mut splits = vec![0; deepest];
+    for (_, &depth) in tree.nodes.iter().zip(&depths).filter(|(node, _)| node.split.is_some()) {
         splits[depth] += 1;
-        costs[depth] =
-            costs[depth].saturating_add(match schema.kinds()[split.feature].category_count() {
-                None => THRESHOLD_COST,
-                Some(..=255) => SET_COST,
-                Some(_) => usize::MAX,
-            });
     }
-    let (mut best, mut exits, mut cost) = ((0, 0), 1, 0usize);
+    let (mut best, mut exits) = ((0, 0), 1);
     for levels in 1..=deepest {
-        (exits, cost) = (exits + splits[levels - 1], cost.saturating_add(costs[levels - 1]));
+        exits += splits[levels - 1];
+        let cost = (exits - 1) * SPLIT_COST;
         // Starting a walk costs about as much as one of its levels.
         let saving =
             ((levels + usize::from(levels == deepest)) * WALKED_LEVEL_COST).saturating_sub(cost);
@@ -104,32 +93,28 @@ fn unfold<'a>(
 }
 
 impl Tops {
-    pub fn new(trees: &[Arc<Tree>], schema: &Schema, ranker: &Ranker) -> Self {
-        let mut tops = Tops { ranked_planes: ranker.planes(), ..Tops::default() };
-        for tree in trees {
-            let (levels, mut splits, mut exits) =
-                (choose_levels(tree, schema), Vec::new(), Vec::new());
+    pub fn new(trees: &[Arc<Tree>], ranker: &Ranker) -> Self {
+        let mut tops = Tops { has_masks: ranker.has_flags(), ..Tops::default() };
+        for (at, tree) in trees.iter().enumerate() {
+            let (levels, mut splits, mut exits) = (choose_levels(tree), Vec::new(), Vec::new());
             unfold(tree, 0, levels, &mut splits, &mut exits);
-            let (first_test, first_set) = (tops.tests.len(), tops.sets.len());
+            let first_test = tops.tests.len();
             for (split, [from, to]) in splits {
-                let (plane, above) = match ranker.source(split) {
-                    Source::Plane(plane, above) => (plane, above ^ 0x80),
-                    Source::Categories(input) => {
-                        tops.sets.push((
-                            input,
-                            Router::among(255, split.rule.categories(), split.missing_goes_left),
-                        ));
-                        (tops.ranked_planes + tops.sets.len() - 1 - first_set, 0)
-                    }
+                let (plane, condition) = ranker.source(at, split);
+                // A plane's offset inverts the highest bit, which is the sign.
+                let (mask, above) = match condition {
+                    Condition::Above(byte) => (u8::MAX, byte ^ 0x80),
+                    Condition::HasBit(7) => (0x80, u8::MAX),
+                    Condition::HasBit(bit) => (1 << bit, 0),
                 };
-                let [above, from, to] = [above, from, to].map(|byte| u32::from_ne_bytes([byte; 4]));
-                tops.tests.push(Test { plane: plane as u32, above, from, to });
+                let [mask, above, from, to] =
+                    [mask, above, from, to].map(|byte| u32::from_ne_bytes([byte; 4]));
+                tops.tests.push(Test { plane: plane as u32, mask, above, from, to });
             }
             tops.trees.push(Top {
                 is_whole: 2 * exits.len() > tree.nodes.len(),
                 levels: levels as u32,
                 tests: first_test..tops.tests.len(),
-                sets: first_set..tops.sets.len(),
                 first_exit: tops.exit_nodes.len(),
             });
             tops.exit_values.extend(exits.iter().map(|&node| tree.nodes[node as usize].value));
@@ -142,27 +127,30 @@ impl Tops {
 
     /// Writes the exit that each row takes.
     #[inline(always)]
-    pub fn find_exits<S: Simd>(&self, simd: S, top: &Top, block: &mut Block, out: &mut Plane) {
-        for (at, (input, router)) in (self.ranked_planes..).zip(&self.sets[top.sets.clone()]) {
-            block.planes.resize(block.planes.len().max(at + 1), Plane([0; BLOCK_ROWS]));
-            let (set, no, yes) =
-                (ByteSet::new(simd, router.bits()), i8x16::splat(simd, 0), i8x16::splat(simd, 1));
-            for (flags, codes) in block.planes[at]
-                .0
-                .as_chunks_mut()
-                .0
-                .iter_mut()
-                .zip(block.codes[*input].1.as_chunks().0)
-            {
-                set.contains(u8x16::load_array_ref(simd, codes)).select(yes, no).store_array(flags);
-            }
+    pub fn find_exits<S: Simd>(&self, simd: S, top: &Top, block: &Block, out: &mut Plane) {
+        if self.has_masks {
+            self.run_tests::<S, true>(simd, top, block, out)
+        } else {
+            self.run_tests::<S, false>(simd, top, block, out)
         }
+    }
+
+    #[inline(always)]
+    fn run_tests<S: Simd, const MASKED: bool>(
+        &self,
+        simd: S,
+        top: &Top,
+        block: &Block,
+        out: &mut Plane,
+    ) {
         let repeat = inlined!(|word: u32| u32x16::splat(simd, word).bitcast::<i8x64<S>>());
         let (mut exits, planes) = ([i8x64::splat(simd, 0); BLOCK_ROWS / 64], &block.planes[..]);
         for test in &self.tests[top.tests.clone()] {
             let (above, from, to) = (repeat(test.above), repeat(test.from), repeat(test.to));
             for (exit, bytes) in exits.iter_mut().zip(planes[test.plane as usize].0.as_chunks().0) {
-                let moves = i8x64::load_array_ref(simd, bytes).simd_gt(above) & exit.simd_eq(from);
+                let bytes = i8x64::load_array_ref(simd, bytes);
+                let bytes = if MASKED { bytes & repeat(test.mask) } else { bytes };
+                let moves = bytes.simd_gt(above) & exit.simd_eq(from);
                 *exit = moves.select(to, *exit);
             }
         }

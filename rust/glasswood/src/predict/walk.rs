@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::BLOCK_ROWS;
-use super::ranks::{Block, Ranker, Row, Source};
+use super::ranks::{Block, Condition, Ranker, Row};
 use crate::simd::{inlined, prefetch};
-use crate::tree::{Split, Tree};
+use crate::tree::Tree;
 
 /// Trees that a row walks at once. Their nodes are far apart, so more loads must be in flight.
 const TREE_LANES: usize = 16;
@@ -14,20 +14,26 @@ const TREE_LANES: usize = 16;
 const ROW_LANES: usize = 8;
 /// Below this level, a walk checks whether all its paths have ended.
 const UNCHECKED_LEVELS: u32 = 12;
-/// Set in the test of a split on categories; the other bits are a position in [`Walker::sets`].
-const CATEGORICAL: u32 = 1 << 31;
+/// The bits of a step's `left` that are a position.
+const POSITION_BITS: u32 = 29;
 
 /// A row goes to `left`, plus one if the test says so. A leaf leads to itself.
 #[derive(Clone, Copy)]
 struct Step {
     /// A plane's number times 256, plus the byte that a row's must be above.
     test: u32,
+    /// Its highest bits say how far to shift the row's byte up first, which picks a flag.
     left: u32,
 }
 
 impl Step {
     fn leaf(position: usize) -> Step {
         Step { test: u8::MAX.into(), left: position as u32 }
+    }
+
+    #[inline(always)]
+    fn position(self) -> usize {
+        self.left as usize % (1 << POSITION_BITS)
     }
 }
 
@@ -46,14 +52,13 @@ pub(super) struct Walker {
     values: Vec<f64>,
     /// One for each tree, and more to make up a last group of lanes.
     roots: Vec<Root>,
-    /// Each with its categorical input.
-    sets: Vec<(usize, Split)>,
+    has_shifts: bool,
 }
 
 impl Walker {
     pub fn new(trees: &[Arc<Tree>], ranker: &Ranker) -> Self {
-        let (mut steps, mut values, mut roots, mut sets) = (vec![], vec![], vec![], vec![]);
-        for tree in trees {
+        let (mut steps, mut values, mut roots) = (vec![], vec![], vec![]);
+        for (at, tree) in trees.iter().enumerate() {
             let (first, depth) = (steps.len(), tree.depths().into_iter().max().unwrap_or(0));
             roots.push(Root { position: first as u32, depth: depth as u32 });
             for node in &tree.nodes {
@@ -62,28 +67,26 @@ impl Walker {
                     steps.push(Step::leaf(steps.len()));
                     continue;
                 };
-                let test = match ranker.source(split) {
-                    Source::Plane(plane, above) => (plane * 256) as u32 + u32::from(above),
-                    Source::Categories(input) => {
-                        sets.push((input, split.clone()));
-                        (sets.len() - 1) as u32 | CATEGORICAL
-                    }
+                let (plane, shift, above) = match ranker.source(at, split) {
+                    (plane, Condition::Above(byte)) => (plane, 0, byte.into()),
+                    (plane, Condition::HasBit(bit)) => (plane, 7 - u32::from(bit), 127),
                 };
-                steps.push(Step { test, left: (first + split.left) as u32 });
+                let left = shift << POSITION_BITS | (first + split.left) as u32;
+                steps.push(Step { test: (plane * 256) as u32 + above, left });
             }
         }
         roots.extend([Root { position: steps.len() as u32, depth: 0 }; TREE_LANES]);
         steps.push(Step::leaf(steps.len()));
         values.push(0.0);
-        let planes = ranker.planes();
+        let (planes, has_shifts) = (ranker.planes(), ranker.has_flags());
+        assert!(steps.len() < 1 << POSITION_BITS && planes <= 1 << 24, "the model is too large");
         assert!(steps.iter().all(|step| {
-            let is_plain = step.test & CATEGORICAL == 0;
-            let may_go_right = !is_plain || (step.test as u8) < u8::MAX;
-            let has_input =
-                if is_plain { (step.test as usize) / 256 < planes } else { !sets.is_empty() };
-            has_input && step.left as usize + usize::from(may_go_right) < steps.len()
+            let may_go_right = (step.test as u8) < u8::MAX;
+            (step.test as usize) / 256 < planes
+                && step.position() + usize::from(may_go_right) < steps.len()
+                && (has_shifts || step.position() == step.left as usize)
         }));
-        Walker { steps, planes, values, roots, sets }
+        Walker { steps, planes, values, roots, has_shifts }
     }
 
     /// Calls `visit` with each tree, in order, and the position and value of the row's leaf in it.
@@ -97,12 +100,11 @@ impl Walker {
         let bytes = &row.bytes[..self.planes];
         // SAFETY: `walk` passes only the offsets of planes, and there is a byte for each plane.
         let byte = inlined!(|offset: usize, _| unsafe { *bytes.get_unchecked(offset / 256) });
-        let code = inlined!(|set: &(usize, Split), _| row.codes[set.0]);
         for first in trees.clone().step_by(TREE_LANES) {
             let roots: &[Root; TREE_LANES] =
                 self.roots[first..].first_chunk().expect("roots are padded");
             let levels = roots.iter().fold(0, |deepest, root| deepest.max(root.depth));
-            let leaves = self.walk(roots.map(|root| root.position), levels, byte, code);
+            let leaves = self.walk(roots.map(|root| root.position), levels, byte);
             for ((tree, leaf), root) in (first..trees.end).zip(leaves).zip(roots) {
                 visit(tree, leaf - root.position as usize, self.values[leaf]);
             }
@@ -136,39 +138,39 @@ impl Walker {
             let byte = inlined!(|offset: usize, lane: usize| unsafe {
                 *planes.get_unchecked(offset + lane)
             } ^ 0x80);
-            let code =
-                inlined!(|set: &(usize, Split), lane: usize| block.codes[set.0].0[first + lane]);
             let starts = exits.map(|exit| root.position + nodes[usize::from(exit)]);
-            for (sum, leaf) in
-                sums.iter_mut().zip(self.walk(starts, root.depth - levels, byte, code))
-            {
+            for (sum, leaf) in sums.iter_mut().zip(self.walk(starts, root.depth - levels, byte)) {
                 *sum += self.values[leaf];
             }
         }
     }
 
-    /// For a lane, `byte` reads the plane at an offset and `code` reads a split's category.
+    /// For a lane, `byte` reads the plane at an offset.
     #[inline(always)]
     fn walk<const N: usize>(
         &self,
         starts: [u32; N],
         levels: u32,
         byte: impl Fn(usize, usize) -> u8,
-        code: impl Fn(&(usize, Split), usize) -> f64,
     ) -> [usize; N] {
         const { assert!(BLOCK_ROWS == 256, "a test's upper bits are the offset of its plane") };
-        let is_above = inlined!(|test: u32, lane| byte(test as usize & !255, lane) > test as u8);
-        if self.sets.is_empty() {
-            return self.descend(starts, levels, is_above);
-        }
-        let goes_right = inlined!(|test: u32, lane| {
-            if test & CATEGORICAL == 0 {
-                return is_above(test, lane);
-            }
-            let set = &self.sets[(test & !CATEGORICAL) as usize];
-            set.1.goes_right(code(set, lane))
+        let next = inlined!(|step: Step, lane, left: usize, shift: u32| {
+            left + usize::from(byte(step.test as usize & !255, lane) << shift > step.test as u8)
         });
-        self.descend(starts, levels, goes_right)
+        if self.has_shifts {
+            let shifted = inlined!(|step: Step, lane| next(
+                step,
+                lane,
+                step.position(),
+                step.left >> POSITION_BITS
+            ));
+            return self.descend(starts, levels, shifted);
+        }
+        self.descend(
+            starts,
+            levels,
+            inlined!(|step: Step, lane| next(step, lane, step.left as usize, 0)),
+        )
     }
 
     #[inline(always)]
@@ -176,7 +178,7 @@ impl Walker {
         &self,
         starts: [u32; N],
         levels: u32,
-        goes_right: impl Fn(u32, usize) -> bool,
+        next: impl Fn(Step, usize) -> usize,
     ) -> [usize; N] {
         let (steps, mut positions) = (&self.steps[..], starts.map(|start| start as usize));
         assert!(positions.iter().all(|&start| start < steps.len()));
@@ -186,7 +188,7 @@ impl Walker {
                 for (lane, position) in positions.iter_mut().enumerate() {
                     // SAFETY: each position starts at a step, and a step leads to a step.
                     let step = unsafe { steps.get_unchecked(*position) };
-                    *position = step.left as usize + usize::from(goes_right(step.test, lane));
+                    *position = next(*step, lane);
                 }
             }
             levels_left = levels_left.saturating_sub(UNCHECKED_LEVELS);

@@ -1,0 +1,191 @@
+//! Splits on categories as bits.
+//!
+//! Eight splits of one feature share a plane, in which a row's byte says where it goes at each. They
+//! are all decided before any tree is run, so the trees only ever compare bytes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fearless_simd::{i8x64, prelude::*, u8x16, u8x64};
+use foldhash::HashMap;
+
+use super::ranks::Plane;
+use super::{BLOCK_ROWS, Job};
+use crate::data::Schema;
+use crate::tree::{Split, Tree};
+
+/// Each category's bytes. A missing value counts as the category after the last.
+enum Flags {
+    /// For each plane, so many runs of 16 categories: what one vector shuffle looks up.
+    Tables(usize, Vec<[u8; 16]>),
+    /// With over 255 categories, most are in few splits. Each lists its planes that are not zero.
+    Lists(HashMap<usize, Vec<(u32, u8)>>),
+}
+
+/// A feature that is split by categories.
+struct Input {
+    feature: usize,
+    categories: usize,
+    first_plane: usize,
+    /// The tree of each split, in ascending order.
+    trees: Vec<usize>,
+    bytes: Flags,
+}
+
+pub(super) struct Flagger {
+    inputs: Vec<Input>,
+    /// Each split's bit among those of all planes, by its tree and its left child.
+    bits: HashMap<(usize, usize), usize>,
+    pub planes: Range<usize>,
+}
+
+impl Flagger {
+    pub fn new(trees: &[Arc<Tree>], schema: &Schema, first_plane: usize) -> Self {
+        let mut by_feature: BTreeMap<_, Vec<(usize, &Split)>> = BTreeMap::new();
+        for (at, tree) in trees.iter().enumerate() {
+            for split in tree.nodes.iter().flat_map(|node| &node.split) {
+                if let Some(count) = schema.kinds()[split.feature].category_count() {
+                    by_feature.entry((split.feature, count)).or_default().push((at, split));
+                }
+            }
+        }
+        let (mut inputs, mut bits, mut end) = (Vec::new(), HashMap::default(), first_plane);
+        for ((feature, categories), splits) in by_feature {
+            bits.extend(splits.iter().map(|(tree, split)| (*tree, split.left)).zip(8 * end..));
+            let trees = splits.iter().map(|(tree, _)| *tree).collect();
+            let bytes = Flags::new(&splits, categories);
+            inputs.push(Input { feature, categories, first_plane: end, trees, bytes });
+            end += splits.len().div_ceil(8);
+        }
+        Flagger { inputs, bits, planes: first_plane..end }
+    }
+
+    /// A split's plane and its bit in it, if it is on categories.
+    pub fn place(&self, tree: usize, split: &Split) -> Option<(usize, u8)> {
+        self.bits.get(&(tree, split.left)).map(|bit| (bit / 8, (bit % 8) as u8))
+    }
+
+    #[inline(always)]
+    pub fn read_block<S: Simd>(&self, simd: S, job: &Job, planes: &mut [Plane]) {
+        let (mut values, rows) = ([0.0; BLOCK_ROWS], job.rows.len());
+        for input in &self.inputs {
+            let (needed, planes) = (input.planes_for(&job.trees), &mut planes[input.first_plane..]);
+            job.features.read(input.feature, job.rows.start, &mut values[..rows]);
+            match &input.bytes {
+                Flags::Tables(runs, tables) => {
+                    let mut codes = [0; BLOCK_ROWS];
+                    for (code, value) in codes.iter_mut().zip(values) {
+                        *code = input.position(value) as u8;
+                    }
+                    for plane in needed {
+                        look_up(simd, &tables[plane * runs..][..*runs], &codes, &mut planes[plane]);
+                    }
+                }
+                Flags::Lists(lists) => {
+                    planes[needed.clone()].fill(Plane([i8::MIN; BLOCK_ROWS]));
+                    for (row, &value) in values[..rows].iter().enumerate() {
+                        for &(plane, byte) in input.listed(lists, value, &needed) {
+                            planes[plane as usize].0[row] = byte as i8 ^ i8::MIN;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// `value` gives the row's value of a feature.
+    pub fn read_row(&self, trees: &Range<usize>, value: impl Fn(usize) -> f64, bytes: &mut [u8]) {
+        for input in &self.inputs {
+            let (needed, bytes) = (input.planes_for(trees), &mut bytes[input.first_plane..]);
+            let value = value(input.feature);
+            match &input.bytes {
+                Flags::Tables(runs, tables) => {
+                    let own = &tables.as_flattened()[input.position(value)..];
+                    needed.for_each(|plane| bytes[plane] = own[16 * runs * plane]);
+                }
+                Flags::Lists(lists) => {
+                    bytes[needed.clone()].fill(0);
+                    let listed = input.listed(lists, value, &needed);
+                    listed.iter().for_each(|&(plane, byte)| bytes[plane as usize] = byte);
+                }
+            }
+        }
+    }
+}
+
+impl Flags {
+    fn new(splits: &[(usize, &Split)], categories: usize) -> Self {
+        let set_bits = splits.iter().enumerate().flat_map(|(at, (_, split))| {
+            let members = split.rule.categories().iter().map(|&code| code as usize);
+            let right = members.chain((!split.missing_goes_left).then_some(categories));
+            right.map(move |code| (code, at / 8, 1 << (at % 8)))
+        });
+        if categories <= u8::MAX.into() {
+            let runs = categories / 16 + 1;
+            let mut tables = vec![[0; 16]; splits.len().div_ceil(8) * runs];
+            set_bits
+                .for_each(|(code, plane, bit)| tables[plane * runs + code / 16][code % 16] |= bit);
+            return Flags::Tables(runs, tables);
+        }
+        let mut lists = HashMap::<_, Vec<(u32, u8)>>::default();
+        for (code, plane, bit) in set_bits {
+            let list = lists.entry(code).or_default();
+            match list.last_mut() {
+                Some(last) if last.0 == plane as u32 => last.1 |= bit,
+                _ => list.push((plane as u32, bit)),
+            }
+        }
+        Flags::Lists(lists)
+    }
+}
+
+impl Input {
+    #[inline(always)]
+    fn position(&self, value: f64) -> usize {
+        // `min` passes over NaN.
+        value.min(self.categories as f64) as usize
+    }
+
+    /// Those of its own planes that some trees use.
+    #[inline(always)]
+    fn planes_for(&self, trees: &Range<usize>) -> Range<usize> {
+        let splits = within(&self.trees, trees, |&tree| tree);
+        splits.start / 8..splits.end.div_ceil(8)
+    }
+
+    #[inline(always)]
+    fn listed<'a>(
+        &self,
+        lists: &'a HashMap<usize, Vec<(u32, u8)>>,
+        value: f64,
+        planes: &Range<usize>,
+    ) -> &'a [(u32, u8)] {
+        let list = lists.get(&self.position(value)).map_or(&[][..], Vec::as_slice);
+        &list[within(list, planes, |entry| entry.0 as usize)]
+    }
+}
+
+/// Where the keys of a sorted list lie in a range. Most calls want all, which takes no search.
+#[inline(always)]
+fn within<T>(sorted: &[T], range: &Range<usize>, key: impl Fn(&T) -> usize) -> Range<usize> {
+    if range.start == 0 && sorted.last().is_none_or(|last| key(last) < range.end) {
+        return 0..sorted.len();
+    }
+    let [start, end] =
+        [range.start, range.end].map(|at| sorted.partition_point(|item| key(item) < at));
+    start..end
+}
+
+#[inline(always)]
+fn look_up<S: Simd>(simd: S, table: &[[u8; 16]], codes: &[u8; BLOCK_ROWS], out: &mut Plane) {
+    for (codes, out) in codes.as_chunks().0.iter().zip(out.0.as_chunks_mut().0) {
+        let codes = u8x64::load_array_ref(simd, codes);
+        let (runs, places, mut bytes) = (codes >> 4, codes & 15, u8x64::splat(simd, 0));
+        for (at, run) in table.iter().enumerate() {
+            let run = u8x64::block_splat(u8x16::load_array_ref(simd, run));
+            bytes = runs.simd_eq(at as u8).select(run.swizzle_dyn_within_blocks(places), bytes);
+        }
+        (bytes ^ 0x80).bitcast::<i8x64<S>>().store_array(out);
+    }
+}
