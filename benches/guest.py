@@ -1,8 +1,8 @@
 """How soon Ctrl-C ends long calls, and whether many calls leak memory. Linux only."""
 
+import contextlib
 import gc
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -53,22 +53,23 @@ def wait_after_ctrl_c(call, delay):
     """None if the call ends first. Another process sends the signal, which needs no GIL."""
     sender = subprocess.Popen(["sh", "-c", f"sleep {delay}; kill -INT {os.getpid()}"])
     start = time.perf_counter()
-    has_ended, waited = False, None
-    try:
-        call()
-        has_ended = time.perf_counter() < start + delay
-        sender.wait()
-        time.sleep(1)
-    except KeyboardInterrupt:
-        waited = time.perf_counter() - start - delay
+    has_ended = False
+    # Polars raises its own interrupt, and Python's follows it.
+    with contextlib.suppress(KeyboardInterrupt):
+        try:
+            call()
+            has_ended = time.perf_counter() < start + delay
+            time.sleep(delay + 1)
+        except KeyboardInterrupt:
+            time.sleep(0.001)
+    waited = time.perf_counter() - start - delay
     sender.wait()
     time.sleep(1)
     return None if has_ended else waited
 
 
 def interrupts():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    print("| Call | Longest wait after Ctrl-C |\n| --- | --- |")
+    print("\n| Call | Longest wait after Ctrl-C |\n| --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         for name, call in long_calls(folder).items():
             waits = [wait_after_ctrl_c(call, delay) or 0 for delay in DELAYS]

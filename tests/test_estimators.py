@@ -94,7 +94,7 @@ def test_labels_come_back_as_they_were(labels, convert, tmp_path):
     model.fit(X, convert(y), eval_set=[(X[::-1], convert(y[::-1]))]).save(tmp_path / "model.json")
     for each in (model, gw.load(tmp_path / "model.json")):
         assert each.predict(X).tolist() == y.tolist()
-        assert each.predict(X).dtype == np.asarray(convert(y)).dtype
+        assert each.predict(X).dtype == getattr(convert(y), "to_numpy", y.copy)().dtype
 
 
 @pytest.mark.parametrize(

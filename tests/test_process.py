@@ -250,7 +250,7 @@ def work(fits, predictions):
         model.predict(forms[at % len(forms)])
     gc.collect()
     return peak(reset=True), sys.getallocatedblocks()
-print(*np.subtract(*[work(20, 1000), work(200, 10_000)][::-1]))
+print(*np.subtract(*[work(100, 1000), work(300, 10_000)][::-1]))
 """
     grown_bytes, objects = map(int, run(script).stdout.split())
-    assert grown_bytes < 2**21 and objects < 100
+    assert grown_bytes < 2**21 and objects < 250

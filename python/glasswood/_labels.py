@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._vectors import Floats, check_present
+from ._vectors import Floats, blocks, check_present
 from .errors import DataError
 
 
@@ -16,7 +16,8 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     check_present(labels, "label")
     if labels.dtype.kind == "O":
         try:
-            classes = np.array(sorted(set(labels.tolist())), dtype=object)
+            distinct = {label for block in blocks(labels) for label in set(block.tolist())}
+            classes = np.array(sorted(distinct), dtype=object)
         except TypeError as error:
             raise DataError(f"Unknown label type: the labels mix types ({error})") from error
         if all(isinstance(label, str) for label in classes):
@@ -30,21 +31,25 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
                 f"Unknown label type: continuous. The label in row {row} is {labels[row]}; "
                 "a classifier needs classes, so use a regressor or bin the labels"
             )
-    return np.unique(labels)
+    return np.unique(np.concatenate([np.unique(block) for block in blocks(labels)]))
 
 
 def encode(labels: NDArray[Any], classes: NDArray[Any]) -> Floats:
     """Each label's position among the classes."""
     check_present(labels, "label")
-    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
-        positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-        positions[classes[positions] != labels] = -1
-    else:
-        known = {label: at for at, label in enumerate(classes.tolist())}
-        positions = np.array([known.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    positions = np.concatenate([_positions(block, classes) for block in blocks(labels)])
     for row in np.flatnonzero(positions < 0)[:1]:
         raise DataError(f"the label in row {row}, {labels[row]}, is not among the training labels")
     return positions.astype(np.float64)
+
+
+def _positions(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
+    """-1 for a label that is not among the classes."""
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        nearest = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        return np.where(classes[nearest] == labels, nearest, -1)
+    known = {label: at for at, label in enumerate(classes.tolist())}
+    return np.array([known.get(label, -1) for label in labels.tolist()], dtype=np.intp)
 
 
 def likeliest(margins: Floats, classes: int) -> NDArray[Any]:

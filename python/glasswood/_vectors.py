@@ -1,5 +1,6 @@
 """Labels, weights and base margins as arrays."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,13 @@ from ._frames import Frame, from_sequence
 from .errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
+
+_BLOCK = 1 << 19
+
+
+def blocks(values: Any) -> Iterator[Any]:
+    """At least one slice. NumPy heeds Ctrl-C only between calls, so none may take long."""
+    return (values[at : at + _BLOCK] for at in range(0, len(values) or 1, _BLOCK))
 
 
 def names(frame: Frame, values: Any) -> list[str]:
@@ -45,7 +53,8 @@ def as_array(values: Any, role: str) -> NDArray[Any]:
     if type(values).__name__ in ("LazyFrame", "Expr"):
         raise DataError(f"{role} is lazy; make it a column of X and pass that column's name")
     if type(values).__name__ == "Series" and hasattr(values, "null_count"):
-        return np.asarray(values.to_numpy())  # Or else Polars pads its strings to one width.
+        # NumPy's own conversion would pad Polars' strings to one width.
+        return np.concatenate([block.to_numpy() for block in blocks(values)])
     if hasattr(values, "isna") and np.any(values.isna()):
         values = values.astype(object).where(values.notna(), None)
     elif hasattr(values, "mask") and isinstance(values, np.ndarray):
@@ -91,9 +100,9 @@ def numbered(ids: Any, rows: int, role: str) -> NDArray[np.int64]:
 
 
 def check_present(values: NDArray[Any], role: str) -> None:
-    is_missing = values != values
+    is_missing = np.concatenate([block != block for block in blocks(values)])
     if values.dtype.kind == "O":
-        is_missing |= np.equal(values, np.array(None))
+        is_missing |= np.concatenate([np.equal(block, np.array(None)) for block in blocks(values)])
     for row in np.flatnonzero(is_missing)[:1]:
         raise DataError(f"the {role} in row {row} is NaN or null; drop or fill it")
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glasswood::{EarlyStopping, Fold, Folds, Forest, Params, Trainer};
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -11,6 +11,7 @@ use crate::custom::{Custom, Relayed};
 use crate::errors::raise;
 use crate::fit::{self, History, Hooks, Shown};
 use crate::forest::PyForest;
+use crate::gateway;
 
 type Texts = Vec<(String, String)>;
 
@@ -172,10 +173,12 @@ pub fn fold_numbers<'py>(
     groups: Option<PyReadonlyArray1<i64>>,
     labels: Option<PyReadonlyArray1<f64>>,
 ) -> PyResult<Bound<'py, PyArray1<usize>>> {
-    let folds = match (groups, labels) {
-        (Some(groups), _) => Folds::grouped(groups.as_slice()?, count, seed),
-        (None, Some(labels)) => Folds::stratified(labels.as_slice()?, count, seed),
+    let groups = groups.map(|groups| groups.to_vec()).transpose()?;
+    let labels = labels.map(|labels| labels.to_vec()).transpose()?;
+    let folds = gateway::compute(py, move || match (groups, labels) {
+        (Some(groups), _) => Folds::grouped(&groups, count, seed),
+        (None, Some(labels)) => Folds::stratified(&labels, count, seed),
         (None, None) => Folds::shuffled(rows, count, seed),
-    };
-    Ok(PyArray1::from_slice(py, folds.map_err(raise)?.numbers()))
+    })?;
+    Ok(PyArray1::from_slice(py, folds.numbers()))
 }
