@@ -139,7 +139,7 @@ class _Polars(Frame):
         from ._columns import PLAIN_TYPES
 
         frame = self._frame
-        if 2 * len(positions) < self.shape[1] or not PLAIN_TYPES >= set(map(type, frame.dtypes)):
+        if 2 * len(positions) < self.shape[1] or set(map(type, frame.dtypes)) - PLAIN_TYPES:
             return None
         # Exporting a whole frame copies its columns if their chunks differ.
         if self.shape[0] * self.shape[1] > _FEW_CELLS and max(frame.n_chunks("all")) > 1:
