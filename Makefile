@@ -44,7 +44,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	touch $@
 
 .venv/built .venv-bench/built: %/built: %/tools pyproject.toml $(SOURCES)
-	env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/$*" $*/bin/maturin develop --release
+	env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/$*" $*/bin/maturin develop --release --extras plot
 	touch $@
 
 .venv/group-dev .venv-bench/group-bench: pyproject.toml

@@ -21,6 +21,9 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
+    from . import plot
+    from ._report import report
+    from ._show import show
     from .ebm import ExplainableBoostingClassifier, ExplainableBoostingRegressor, merge_ebms
     from .estimators import BoostedTreesClassifier, BoostedTreesRanker, BoostedTreesRegressor
 
@@ -44,14 +47,20 @@ __all__ = [
     "cv",
     "load",
     "merge_ebms",
+    "plot",
+    "report",
+    "show",
     "train",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    # The estimators import scikit-learn, which takes about a second.
+    # These import scikit-learn or Polars, which takes up to a second.
+    if name == "plot":
+        return import_module(".plot", __name__)
     if name in __all__:
         module = ".estimators" if name.startswith("BoostedTrees") else ".ebm"
+        module = {"report": "._report", "show": "._show"}.get(name, module)
         return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -231,6 +231,9 @@ class AdditiveModel(Estimator):
                 types[term[0]] if len(term) == 1 else "interaction" for term in terms
             ],
             "term_features": terms,
+            "_columns": self._compiled.labels,
+            "_outputs": self._output_names(),
+            "_link": self.link_,
             "classes": self.classes_.tolist() if hasattr(self, "classes_") else None,
         }
 

@@ -21,7 +21,7 @@ class Cells:
 
     def take(self, rows: NDArray[np.intp], *, as_numbers: bool = False) -> NDArray[Any]:
         """Rows by features. With `as_numbers`, other values become their ranks."""
-        columns = [self._column(feature, rows) for feature in range(len(self.positions))]
+        columns = [self.column(feature, rows) for feature in range(len(self.positions))]
         if as_numbers:
             columns = [_as_numbers(column) for column in columns]
         is_numeric = all(column.dtype.kind in "biuf" for column in columns)
@@ -45,7 +45,7 @@ class Cells:
         places[order] = np.arange(len(order))
         return pl.concat(parts, rechunk=True).gather(places)
 
-    def _column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+    def column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         """Numbers, or Python objects with None for missing."""
         cells = self.frame.cells(self.positions[feature], rows)
         if isinstance(cells, np.ndarray) or cells.dtype.is_integer() or cells.dtype.is_float():
@@ -62,17 +62,17 @@ def _as_text(cells: "NDArray[Any] | pl.Series") -> "pl.Series":
         return as_text(cells)
     if cells.dtype.kind in "biuf":
         return as_text(as_series("", cells))
-    return pl.Series([None if _is_missing(cell) else str(cell) for cell in cells], dtype=pl.String)
+    return pl.Series([None if is_missing(cell) else str(cell) for cell in cells], dtype=pl.String)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or bool(value != value)
 
 
 def _as_numbers(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind in "biuf":
         return column
-    present = [value for value in column if not _is_missing(value)]
+    present = [value for value in column if not is_missing(value)]
     if all(hasattr(value, "__float__") and not isinstance(value, str) for value in present):
         ranks = {value: float(value) for value in present}
     else:

@@ -21,8 +21,8 @@ def partial_dependence(
     classes: list[Any] | None,
 ) -> pl.DataFrame:
     labels = model.labels
-    positions = [_position(feature, labels) for feature in features]
-    given = {_position(feature, labels): values for feature, values in grid.items()}
+    positions = [find_feature(feature, labels) for feature in features]
+    given = {find_feature(feature, labels): values for feature, values in grid.items()}
     if not given.keys() <= set(positions):
         raise ParameterError("grid has values for a feature that is not among the features")
     axes = [
@@ -44,7 +44,7 @@ def partial_dependence(
     )
 
 
-def _position(feature: str | int, labels: list[str]) -> int:
+def find_feature(feature: str | int, labels: list[str]) -> int:
     if isinstance(feature, str) and feature in labels:
         return labels.index(feature)
     if not isinstance(feature, str) and 0 <= feature < len(labels):

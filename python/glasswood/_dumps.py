@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MAX_JSON_DEPTH = 256
 
 
-class _Node(NamedTuple):
+class Node(NamedTuple):
     tree: int
     output: int
     node: int
@@ -45,24 +45,31 @@ class _Node(NamedTuple):
             return self.threshold_text
 
 
-def _trees(forest: _core.Forest) -> Iterator[list[_Node]]:
-    names, outputs, each = forest.labels, forest.outputs, forest.parallel_trees
-    for tree in range(forest.rounds * outputs * each):
-        nodes = []
-        for number, depth, split, cover, value in forest.nodes(tree):
-            fields: tuple[Any, ...] = (None,) * 8
-            if split is not None:
-                feature, threshold, categories, children, gain = split
-                fields = (names[feature], *(threshold or (None, None)), categories, *children, gain)
-            row = (tree, tree // each % outputs, number, depth, *fields, cover, value)
-            nodes.append(_Node._make(row))
-        yield nodes
+def read_tree(forest: _core.Forest, tree: int, names: list[str]) -> list[Node]:
+    """The nodes, each after its parent."""
+    nodes, output = [], tree // forest.parallel_trees % forest.outputs
+    for number, depth, split, cover, value in forest.nodes(tree):
+        fields: tuple[Any, ...] = (None,) * 8
+        if split is not None:
+            feature, threshold, categories, children, gain = split
+            fields = (names[feature], *(threshold or (None, None)), categories, *children, gain)
+        nodes.append(Node._make((tree, output, number, depth, *fields, cover, value)))
+    return nodes
+
+
+def count_trees(forest: _core.Forest) -> int:
+    return forest.rounds * forest.outputs * forest.parallel_trees
+
+
+def _trees(forest: _core.Forest) -> Iterator[list[Node]]:
+    names = forest.labels
+    return (read_tree(forest, tree, names) for tree in range(count_trees(forest)))
 
 
 def as_polars(forest: _core.Forest) -> "pl.DataFrame":
     import polars as pl
 
-    schema: dict[str, Any] = dict.fromkeys(_Node._fields, pl.UInt32)
+    schema: dict[str, Any] = dict.fromkeys(Node._fields, pl.UInt32)
     schema |= dict.fromkeys(["threshold", "gain", "cover", "value"], pl.Float64)
     schema |= {"feature": pl.String, "threshold_text": pl.String, "categories": pl.List(pl.String)}
     rows = [tuple(node) for nodes in _trees(forest) for node in nodes]

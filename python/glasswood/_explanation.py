@@ -38,6 +38,8 @@ class Explanation:
     output_names: list[Any] | None
     interactions: Floats | None
     _has_classes: bool
+    _link: str | None
+    _categorical: frozenset[int]
     _cells: Cells
     _rows: range | NDArray[np.intp] | int
 
@@ -162,6 +164,9 @@ class Explanation:
     @property
     def _has_row_axis(self) -> bool:
         return not isinstance(self._rows, int)
+
+    def _column(self, feature: int) -> NDArray[Any]:
+        return self._cells.column(feature, self._row_numbers())
 
     def _only(self, output: Any) -> "Explanation":
         """That of one class or target."""

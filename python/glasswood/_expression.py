@@ -17,8 +17,6 @@ from ._vectors import Floats
 from .errors import ParameterError
 
 _KINDS = ("prediction", "probability", "margin", "contributions", "reasons")
-# How the objectives that give probabilities start, in any of the libraries whose models we read.
-_CHANCES = ("binary", "multi", "reg:logistic", "cross_entropy")
 
 
 class _Snapshot(Model):
@@ -167,9 +165,11 @@ def _check_kind(model: _Snapshot, kind: str, k: int | None, background: Any) -> 
         raise ParameterError("k applies only to 'reasons'")
     if background is not None and kind not in ("contributions", "reasons"):
         raise ParameterError("background applies only to 'contributions' and 'reasons'")
-    objective = model._compiled.objective
-    if kind == "probability" and model.classes is None and not objective.startswith(_CHANCES):
-        raise ParameterError(f"a model of {objective} gives no probabilities; use 'prediction'")
+    compiled = model._compiled
+    if kind == "probability" and model.classes is None and compiled.link not in ("logit", "mlogit"):
+        raise ParameterError(
+            f"a model of {compiled.objective} gives no probabilities; use 'prediction'"
+        )
 
 
 def _inputs(model: Model, columns: Any) -> list[pl.Expr]:

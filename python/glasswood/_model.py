@@ -100,6 +100,8 @@ class Model:
             output_names=names,
             interactions=None if squares is None else classes_last(squares[..., :-1, :-1]),
             _has_classes=self._has_classes,
+            _link=model.link,
+            _categorical=frozenset(model.categorical),
             _cells=Cells(*features.frame.snapshot(features.locate(model.feature_names))),
             _rows=range(len(values)),
         )

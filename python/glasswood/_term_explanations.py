@@ -21,6 +21,9 @@ class _Terms:
     """For each term, its feature's type or "interaction"."""
     term_features: list[tuple[int, ...]]
     classes: list[Any] | None
+    _columns: list[str]
+    _outputs: list[Any] | None
+    _link: str
 
     def _labelled(self, data: dict[str, Any]) -> dict[str, Any]:
         return data if self.classes is None else data | {"meta": {"label_names": self.classes}}

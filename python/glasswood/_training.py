@@ -93,7 +93,20 @@ def evaluate(
     plan = Plan("evaluate", [checked], named, booster._forest, Custom(datasets, None, metric))
     columns = booster._forest.attributes
     lent = [data._lend(booster.feature_names, columns, checked.objective) for data in datasets]
-    return _core.train(plan, lent, Hooks([], ProgressBar(None, enabled=False), id))[1]
+    return _core.train(plan, lent, _no_hooks())[1]
+
+
+def split_gains(
+    booster: Booster, params: Given, data: Dataset, feature: int, output: int
+) -> tuple[list[float], list[float], float]:
+    """The thresholds, their gains and gamma, at the root of a tree that follows the booster's."""
+    forest, checked = booster._forest, prepare(params, data, 1, booster, None)[1]
+    lent = data._lend(forest.feature_names, forest.attributes, checked.objective)
+    return _core.split_gains(checked, forest, [lent], feature, output, _no_hooks())
+
+
+def _no_hooks() -> Hooks:
+    return Hooks([], ProgressBar(None, enabled=False), id)
 
 
 def as_booster(model: Any) -> Booster:

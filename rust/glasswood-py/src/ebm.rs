@@ -206,6 +206,11 @@ impl PyEbm {
     }
 
     #[getter]
+    fn categorical(&self) -> Vec<usize> {
+        schema::categorical(self.0.schema())
+    }
+
+    #[getter]
     fn labels(&self) -> Vec<String> {
         schema::labels(self.0.schema())
     }

@@ -115,6 +115,11 @@ impl PyForest {
     }
 
     #[getter]
+    fn categorical(&self) -> Vec<usize> {
+        schema::categorical(self.0.schema())
+    }
+
+    #[getter]
     fn labels(&self) -> Vec<String> {
         schema::labels(self.0.schema())
     }
@@ -122,6 +127,11 @@ impl PyForest {
     #[getter]
     fn objective(&self) -> &str {
         self.0.objective()
+    }
+
+    #[getter]
+    fn link(&self) -> Option<String> {
+        self.0.link().map(|link| link.to_string())
     }
 
     #[getter]

@@ -29,10 +29,13 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<scoring::PyRequest>()?;
     module.add_function(wrap_pyfunction!(scoring::predict_directly, module)?)?;
     module.add_function(wrap_pyfunction!(table::check_shape, module)?)?;
+    module.add_function(wrap_pyfunction!(model::replace_file, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::with_complements, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)?;
+    module.add_function(wrap_pyfunction!(train::split_gains, module)?)?;
+    module.add_function(wrap_pyfunction!(train::is_maximized, module)?)?;
     module.add_function(wrap_pyfunction!(train::fold_numbers, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::train_ebm, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::ebm_defaults, module)?)?;

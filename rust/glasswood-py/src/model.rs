@@ -26,8 +26,12 @@ pub fn save(
     path: PathBuf,
     to_json: impl FnOnce() -> Vec<u8> + Send + 'static,
 ) -> PyResult<()> {
-    let json = gateway::compute(py, || Ok(to_json()))?;
-    py.detach(|| glasswood::replace_file(path, &json)).map_err(raise)
+    replace_file(py, path, &gateway::compute(py, || Ok(to_json()))?)
+}
+
+#[pyfunction]
+pub fn replace_file(py: Python, path: PathBuf, bytes: &[u8]) -> PyResult<()> {
+    py.detach(|| glasswood::replace_file(path, bytes)).map_err(raise)
 }
 
 pub enum Model<'a> {

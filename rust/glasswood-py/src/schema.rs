@@ -8,6 +8,11 @@ pub fn labels(schema: &Schema) -> Vec<String> {
     (0..schema.kinds().len()).map(|feature| schema.name(feature)).collect()
 }
 
+/// The positions of the features that have categories.
+pub fn categorical(schema: &Schema) -> Vec<usize> {
+    (0..schema.kinds().len()).filter(|&at| schema.kinds()[at].category_count().is_some()).collect()
+}
+
 /// A feature's categories, or the name of what it measures.
 pub fn kind(py: Python, schema: &Schema, feature: usize) -> PyResult<Py<PyAny>> {
     let level = |category: &Category| match category {

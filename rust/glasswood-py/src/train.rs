@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use glasswood::{EarlyStopping, Fold, Folds, Forest, Params, Trainer};
+use glasswood::{EarlyStopping, Fold, Folds, Forest, Metric, Params, Trainer};
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -161,6 +161,32 @@ pub fn train(
             }
         })?;
     Ok((models.into_iter().map(|model| PyForest(model.into())).collect(), history))
+}
+
+/// The thresholds, their gains and gamma, for the round after those of `model`.
+#[pyfunction]
+pub fn split_gains(
+    py: Python,
+    params: Py<PyParams>,
+    model: Py<PyForest>,
+    datasets: Py<PyAny>,
+    feature: usize,
+    output: usize,
+    hooks: Hooks,
+) -> PyResult<(Vec<f64>, Vec<f64>, f64)> {
+    let (curve, _) = fit::run(py, datasets, Vec::new(), hooks, move |datasets, relay| {
+        let trainer = Trainer::new(params.get().0.clone()).continuing(&model.get().0);
+        let curve =
+            trainer.interrupt(relay.caller.interrupt).split_gains(&datasets[0], feature, output)?;
+        Ok((curve, Vec::new()))
+    })?;
+    Ok((curve.thresholds, curve.gains, curve.gamma))
+}
+
+/// Whether a metric is known to be better when larger.
+#[pyfunction]
+pub fn is_maximized(metric: &str) -> bool {
+    metric.parse().is_ok_and(Metric::is_maximized)
 }
 
 /// The fold that tests on each row: of whole groups, else stratified by labels, else plain.

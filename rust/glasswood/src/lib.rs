@@ -71,10 +71,10 @@ mod ebm;
 mod explain;
 mod io;
 
-pub use additive::{Bag, Binning, Ebm, EbmFeature, Link, Term, TermImportance};
+pub use additive::{Bag, Binning, Ebm, EbmFeature, Term, TermImportance};
 pub use boost::{
     BoosterKind, CrossValidation, Device, Fit, Fold, Folds, InteractionGroups, Monotone, Params,
-    Trainer, TreeMethod,
+    SplitGains, Trainer, TreeMethod,
 };
 pub use callback::{
     BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress, TimeLimit,
@@ -98,4 +98,5 @@ pub use parallel::Interrupt;
 pub use predict::{Output, PredictOptions};
 pub use sampling::SamplingMethod;
 pub use simd::SimdLevel;
+pub use transform::Link;
 pub use tree::{CategorySet, Node, Rule, Split, Tree};

@@ -3,6 +3,25 @@
 use serde::{Deserialize, Serialize};
 
 use crate::math::{exp, ln, max, sigmoid};
+use crate::names::named_enum;
+
+named_enum! {
+    /// What a margin stands for.
+    pub enum Link {
+        /// the prediction.
+        Identity = "identity",
+        /// its logarithm.
+        Log = "log",
+        /// the log odds of the second of two classes.
+        Logit = "logit",
+        /// the logarithm of each class's probability, up to a constant.
+        MultiLogit = "mlogit",
+        /// the logarithm of one more than the prediction.
+        LogOnePlus = "log1p",
+        /// the predictions, once each row's are put in ascending order.
+        Sorted = "sorted",
+    }
+}
 
 /// The last step of a model. Some exist only for imported models.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

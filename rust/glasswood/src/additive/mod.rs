@@ -18,27 +18,10 @@ pub(crate) use tensor::{has_weightless_end, projection};
 use crate::data::{BaseMargin, Schema};
 use crate::error::{Result, ensure};
 use crate::names::named_enum;
+use crate::transform::Link;
 
 /// Shapley values against a background visit every subset of a term's features.
 const MAX_TERM_FEATURES: usize = 8;
-
-named_enum! {
-    /// What the sum of the terms stands for.
-    pub enum Link {
-        /// the prediction.
-        Identity = "identity",
-        /// its logarithm.
-        Log = "log",
-        /// the log odds of the second of two classes.
-        Logit = "logit",
-        /// the logarithm of each class's probability, up to a constant.
-        MultiLogit = "mlogit",
-        /// the logarithm of one more than the prediction.
-        LogOnePlus = "log1p",
-        /// the predictions, once each row's are put in ascending order.
-        Sorted = "sorted",
-    }
-}
 
 named_enum! {
     /// How much a term matters.

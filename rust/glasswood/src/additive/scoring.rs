@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Ebm, EbmFeature, Link};
+use super::{Ebm, EbmFeature};
 use crate::data::{BaseMargin, Features, READ_ROWS, Table};
 use crate::error::{Result, ensure};
 use crate::memory::zeros;
 use crate::parallel::sharing_threads;
 use crate::predict::{Output, PredictOptions};
 use crate::simd::{SimdLevel, vectorized};
-use crate::transform::Transform;
+use crate::transform::{Link, Transform};
 
 /// Rows times terms and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;

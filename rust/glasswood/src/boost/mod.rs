@@ -3,6 +3,7 @@
 mod constraints;
 mod evaluation;
 mod folds;
+mod gains;
 mod params;
 mod round;
 mod session;
@@ -16,6 +17,7 @@ use rayon::prelude::*;
 
 pub use constraints::{InteractionGroups, Monotone};
 pub use folds::{Fold, Folds};
+pub use gains::SplitGains;
 pub use params::{BoosterKind, Device, Params, TreeMethod};
 
 use crate::callback::{
@@ -200,6 +202,24 @@ impl<'a> Trainer<'a> {
                 .iter_mut()
                 .for_each(|curve| curve.deviations.resize(curve.scores.len(), 0.0));
             Ok(result)
+        })
+    }
+
+    /// The gain of each threshold of an ordered feature at the root of the first tree that the fit
+    /// would grow for an output, on all rows. For a later tree, continue from the rounds before it.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// let table = Table::row_major(&[1.0, 2.0, 3.0], 1)?;
+    /// let data = Dataset::new(&table, &[0.0, 0.0, 9.0])?;
+    /// let curve = Trainer::new(Params::default()).split_gains(&data, 0, 0)?;
+    /// assert!(curve.thresholds == [1.5, 2.5] && curve.gains[0] < curve.gains[1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn split_gains(self, data: &Dataset, feature: usize, output: usize) -> Result<SplitGains> {
+        let Trainer { params, setup, .. } = self;
+        with_threads(params.threads()?, || {
+            Session::new(params, &setup, data, &[])?.split_gains(feature, output)
         })
     }
 

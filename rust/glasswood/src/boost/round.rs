@@ -134,6 +134,26 @@ impl<'a> Round<'a> {
         Ok(totals)
     }
 
+    /// Each row's weighted derivatives for one output.
+    pub fn weighted(&self, output: usize, sums: &[f64]) -> Result<Vec<Pair>> {
+        let rows = self.rows.data.rows();
+        let (at, mut packed) =
+            (self.margins(output, &sums[output * rows..][..rows]), zeros(rows, 1)?);
+        let derivatives = self.derivatives(at);
+        self.write_all(&derivatives, at, &mut packed);
+        let weigh = |(row, [gradient, hessian]): (usize, Packed)| match at
+            .weights
+            .map_or(1.0, |all| all[row])
+        {
+            0.0 => Pair::default(),
+            weight => Pair {
+                gradient: f64::from(gradient) * derivatives.units.gradient * weight,
+                hessian: f64::from(hessian) * derivatives.units.hessian * weight,
+            },
+        };
+        Ok(packed.into_iter().enumerate().map(weigh).collect())
+    }
+
     /// Grows the trees, output after output, and adds them to `sums`.
     pub fn grow(&self, growing: Growing, sums: &mut [f64]) -> Result<Vec<GrownTree>> {
         let (count, rows) = (self.params.num_parallel_tree, self.rows.data.rows());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evaluation::Evaluation;
 use super::round::{Growing, Round};
 use super::training_rows::TrainingRows;
-use super::{Params, Setup, TreeMethod, start};
+use super::{Params, Setup, SplitGains, TreeMethod, start};
 use crate::binning::{BinnedMatrix, Bins, Proposer, choose_bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features};
@@ -153,6 +153,27 @@ impl<'a> Session<'a> {
             evaluation.add_round(&trees, model, &setup.runtime)?;
             evaluation.score(model, &self.sums, setup)
         })
+    }
+
+    pub fn split_gains(&self, feature: usize, output: usize) -> Result<SplitGains> {
+        let (schema, outputs) = (&self.model.schema, self.model.outputs());
+        let values = schema.feature_values(self.data.table, feature)?;
+        ensure!(output < outputs, Parameter, "there is no output {output}, only {outputs}");
+        ensure!(
+            schema.kinds[feature].category_count().is_none(),
+            Parameter,
+            "{} is categorical, so it has no thresholds",
+            schema.label(feature)
+        );
+        let round = Round::begin(&self.rows, &self.params, &self.model, &self.sums)?;
+        let bins = match (&self.proposer, &self.grower) {
+            (Some(proposer), _) => {
+                proposer.propose(&round.hessians(&self.sums)?)?.swap_remove(feature)
+            }
+            (None, grower) => grower.as_ref().expect("the rows are binned").bins()[feature].clone(),
+        };
+        let (rows, sign) = (round.weighted(output, &self.sums)?, self.constraints.sign(feature));
+        Ok(SplitGains::new(&bins, &values, &rows, &self.settings.penalty, sign))
     }
 
     pub fn curves(&self) -> impl Iterator<Item = &Curve> {

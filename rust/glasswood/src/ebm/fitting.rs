@@ -13,7 +13,7 @@ use super::targets::Targets;
 use super::terms::Terms;
 use super::watch::{self, Stage, Watchers};
 use super::{EbmFit, EbmParams, EbmTrainer, assembly, bags, features, pairs};
-use crate::additive::{Bag, Ebm, Link, Structure, TermImportance};
+use crate::additive::{Bag, Ebm, Structure, TermImportance};
 use crate::callback::{Curve, check_set_names};
 use crate::data::{Dataset, Features};
 use crate::error::{Result, ensure};
@@ -21,6 +21,7 @@ use crate::memory::check_room;
 use crate::objective::Loss;
 use crate::parameters::class_count;
 use crate::simd::Lanes;
+use crate::transform::Link;
 
 /// The search for pairs is quadratic, so it keeps to the features whose own terms matter most.
 const MAX_SEARCHED_FEATURES: usize = 256;

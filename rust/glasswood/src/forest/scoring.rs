@@ -11,7 +11,7 @@ use crate::memory::zeros;
 use crate::parallel::sharing_threads;
 use crate::predict::{BLOCK_ROWS, Job, Output, PredictOptions, Scratch};
 use crate::simd::vectorized;
-use crate::transform::{Transform, likeliest};
+use crate::transform::{Link, Transform, likeliest};
 
 /// Rows times trees and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;
@@ -72,6 +72,19 @@ impl Forest {
                 .for_each(|(leaf, tree)| *leaf = tree.number(*leaf as usize));
         })?;
         Ok(leaves)
+    }
+
+    /// What the margins stand for, unless they become predictions in some rarer way.
+    pub fn link(&self) -> Option<Link> {
+        match self.transform_for(Output::Probability) {
+            Transform::Identity => Some(Link::Identity),
+            Transform::Sigmoid(1.0) => Some(Link::Logit),
+            Transform::Softmax | Transform::Argmax => Some(Link::MultiLogit),
+            Transform::Exp => Some(Link::Log),
+            Transform::ExpMinusOne => Some(Link::LogOnePlus),
+            Transform::Sorted => Some(Link::Sorted),
+            _ => None,
+        }
     }
 
     /// How many values a prediction has for each row.

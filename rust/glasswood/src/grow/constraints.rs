@@ -42,7 +42,7 @@ impl Constraints {
     }
 
     #[inline(always)]
-    pub(super) fn sign(&self, feature: usize) -> f64 {
+    pub fn sign(&self, feature: usize) -> f64 {
         self.signs.get(feature).copied().unwrap_or(0.0)
     }
 

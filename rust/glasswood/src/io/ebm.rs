@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::extended::{Extended, Numbers, Packed};
-use crate::additive::{Bag, Binning, Ebm, EbmFeature, Link, Structure, Term};
+use crate::additive::{Bag, Binning, Ebm, EbmFeature, Structure, Term};
 use crate::data::Schema;
 use crate::error::{Error, Result};
+use crate::transform::Link;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedEbm<'a> {

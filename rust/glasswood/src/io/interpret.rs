@@ -9,9 +9,10 @@ use super::ebm::damaged;
 use super::extended::{Extended, Nested, Numbers};
 use super::foreign::refuse;
 use super::format::parse;
-use crate::additive::{Bag, Binning, Ebm, EbmFeature, Link, Structure, Term};
+use crate::additive::{Bag, Binning, Ebm, EbmFeature, Structure, Term};
 use crate::data::{Category, Convention, FeatureKind, Quantity, Schema};
 use crate::error::{Error, Result, ensure};
+use crate::transform::Link;
 
 #[derive(Deserialize)]
 struct Document {
