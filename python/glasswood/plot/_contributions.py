@@ -12,7 +12,7 @@ from ..errors import DataError, DataTypeError, ParameterError
 from . import _style
 from ._rows import checked
 from ._scales import Ordered, cell_text
-from ._style import BLUE, DOTTED, GREY, INK, LOW_TO_HIGH, RED, Figure, Trace
+from ._style import BLUE, GREY, INK, LOW_TO_HIGH, RED, Figure, Trace
 
 _MEASURES = {
     "weight": "number of splits",
@@ -123,12 +123,17 @@ def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int 
     order, _ = strongest(np.abs(shares[:, at]), top + (len(shares) == top + 1), "")
     steps = shares[order, at].tolist()
     whole = [f"{why.feature_names[each]} = {values[each]}" for each in order]
+    short = [
+        f"{_style.shortened(why.feature_names[each], 32)} = {_style.shortened(values[each], 20)}"
+        for each in order
+    ]
     if len(order) < len(shares):
         steps.append(np.delete(shares[:, at], order).sum())
         whole.append(f"{len(shares) - len(order):,} others")
+        short.append(whole[-1])
     trace = {"type": "waterfall", "orientation": "h", "base": bases[at], "x": steps}
     trace |= {
-        "y": _style.distinct(whole, 48),
+        "y": _style.distinct(short, 60),
         "hovertext": [_style.text(each) for each in whole],
         "hoverinfo": "text",
     }
@@ -143,22 +148,22 @@ def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int 
     room = np.ptp(path) / 7 or 1
     axis = {"title": {"text": _style.on_scale("margin", why._link)}, "zeroline": False}
     axis |= {"range": [path.min() - room, path.max() + room]}
+    last = len(steps) - 1
     ends = [
-        (bases[at], "base value", -0.6, "bottom"),
-        (margins[at], "margin", len(steps) - 0.5, "top"),
+        (bases[at], "base value", 0, -0.7, "bottom"),
+        (margins[at], "margin", last, last + 0.7, "top"),
     ]
-    layout = _style.rows_axis(len(steps) + 1, range=[len(steps) + 0.3, -0.6]) | {
+    layout = _style.rows_axis(len(steps) + 2, range=[last + 1.5, -1.5]) | {
         "shapes": [
             {
                 "type": "line",
                 "x0": x,
                 "x1": x,
-                "y0": -0.6,
-                "y1": len(steps) - 0.5,
-                "line": DOTTED,
-                "layer": "below",
+                "y0": start,
+                "y1": end,
+                "line": {"color": INK, "width": 1},
             }
-            for x, *_ in ends
+            for x, _, start, end, _ in ends
         ],
         "annotations": [
             {
@@ -167,9 +172,8 @@ def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int 
                 "text": f"{name} {_style.number(x)}",
                 "yanchor": side,
                 "showarrow": False,
-                "font": {"color": INK},
             }
-            for x, name, y, side in ends
+            for x, name, _, y, side in ends
         ],
     }
     notes = [

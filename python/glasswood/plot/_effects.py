@@ -122,18 +122,13 @@ def effects(
             present, missing = (summary[..., each] for summary in summaries)
             drawn[place] += _effect(spread, places, present, missing, COLOURS[series], shift)
             drawn[place][-1].update(name=_style.text(label, 36), showlegend=True)
-    traces, layout = _style.by_output(drawn, names, may_overlay)
+    (traces, layout), counts = _style.by_output(drawn, names, may_overlay), _counts(spread)
     layout |= spread.layout | {
         "yaxis": {
             "title": {"text": _style.on_scale("Shapley value", first._link)},
             "domain": [0.18, 1],
         },
-        "yaxis2": {
-            "domain": [0, 0.12],
-            "title": {"text": "rows"},
-            "showticklabels": False,
-            "showgrid": False,
-        },
+        "yaxis2": _style.rows_panel(counts[0]["y"]),
         "showlegend": len(named) > 1 or may_overlay,
         "height": 480,
     }
@@ -141,7 +136,7 @@ def effects(
         layout[axis]["anchor"] = "y2"
     notes = [picked, "mean, and the middle 80% of the rows", spread.note]
     return _style.figure(
-        traces + _counts(spread),
+        traces + counts,
         f"Effect of {_style.text(first.feature_names[at], 60)}",
         notes,
         **layout,
@@ -193,29 +188,27 @@ def _effect(
 
 
 def _counts(spread: Spread) -> list[Trace]:
-    bars = {
-        "type": "bar",
-        "yaxis": "y2",
-        "marker": {"color": GREY},
-        "showlegend": False,
-        "hovertemplate": "%{y} rows<extra></extra>",
-    }
-    if spread.ordered is None:
-        return [bars | {"y": np.bincount(spread.values.astype(np.intp)), "width": 0.6}]
-    present = spread.values[~np.isnan(spread.values)]
+    """The rows of single values first, then any of the missing ones or of rare categories."""
+    total, present = len(spread.values), spread.values[~np.isnan(spread.values)]
     places, counts = np.unique(present, return_counts=True)
+    if spread.ordered is None:
+        named = spread.named
+        return [
+            _style.count_bars(places[:named], counts[:named], width=0.7),
+            _style.count_bars(places[named:], counts[named:], total, width=0.7),
+        ]
     if len(places) > 100:
         counts, edges = np.histogram(present, 50, (spread.low, spread.high))
         places = (edges[1:] + edges[:-1]) / 2
-    width = (
-        (spread.high - spread.low)
-        / max(60, 1.2 * len(places))
-        * (1e3 if spread.ordered.is_date else 1)
-    )
-    side = [bars | {"x": [0], "y": [len(spread.missing)], "xaxis": "x2", "width": 0.4}]
-    return [bars | {"x": spread.shown(places), "y": counts, "width": width}] + side * bool(
-        len(spread.missing)
-    )
+    width = (spread.high - spread.low) / max(60, 1.2 * len(places))
+    bars = [
+        _style.count_bars(
+            spread.shown(places), counts, width=width * (1e3 if spread.ordered.is_date else 1)
+        )
+    ]
+    if len(spread.missing):
+        bars.append(_style.count_bars([0], [len(spread.missing)], total, xaxis="x2", width=0.6))
+    return bars
 
 
 def partial_dependence(

@@ -68,11 +68,11 @@ class Ordered:
             only = finite[0] if len(finite) else 0
             return only - 1, only + 1, ""
         if weights is None or not weights.sum():
-            low, high = np.quantile(finite, [0.005, 0.995])
+            low, high = np.quantile(finite, [0.01, 0.99])
         else:
             below = np.append(0, weights.cumsum()) / weights.sum()
             edges = self.values.clip(finite.min(), finite.max())
-            low, high = edges[[np.searchsorted(below, 0.005), np.searchsorted(below, 0.995) - 1]]
+            low, high = edges[[np.searchsorted(below, 0.01), np.searchsorted(below, 0.99) - 1]]
         if not 0 < high - low < np.ptp(finite) / 2.5:
             return finite.min(), finite.max(), ""
         note = f"values run from {self.label(finite.min())} to {self.label(finite.max())}"
@@ -98,7 +98,8 @@ class Spread:
         self._jitter = (np.arange(len(cells)) * 0.618034 % 1 - 0.5) * 0.6
         self.layout: Layout
         if self.ordered is None:
-            self.labels, self.values, self.note = _categories(cells)
+            self.labels, self.values, self.named = _categories(cells)
+            self.note = "commonest categories first"
             ticks = {"tickvals": list(range(len(self.labels))), "ticktext": self.labels}
             axis = {"title": {"text": _style.text(name, 80)}, "showgrid": False, "zeroline": False}
             self.layout = {"xaxis": axis | ticks | {"range": [-0.6, len(self.labels) - 0.4]}}
@@ -107,7 +108,7 @@ class Spread:
         self.values = self.ordered.values.clip(*_finite_range(self.ordered.values))
         self.layout = {"xaxis": self.ordered.axis(name, self.low, self.high)}
         if np.isnan(self.values).any():
-            self.layout["xaxis"]["domain"] = [0, 0.88]
+            self.layout["xaxis"]["domain"] = [0, 0.87]
             self.layout["xaxis2"] = side_panel(["missing"])
 
     def shown(self, values: Any) -> NDArray[Any]:
@@ -155,9 +156,7 @@ def side_panel(labels: list[str]) -> Layout:
     places = {"tickvals": list(range(len(labels))), "ticktext": labels, "tickangle": 0}
     fixed = {"showgrid": False, "zeroline": False, "fixedrange": True}
     return (
-        places
-        | fixed
-        | {"range": [-0.6, len(labels) - 0.4], "domain": [1 - 0.085 * len(labels), 1]}
+        places | fixed | {"range": [-0.6, len(labels) - 0.4], "domain": [1 - 0.09 * len(labels), 1]}
     )
 
 
@@ -167,8 +166,8 @@ def _finite_range(values: Floats) -> tuple[float, float]:
     return (finite.min(), finite.max()) if len(finite) else (0, 0)
 
 
-def _categories(cells: NDArray[Any]) -> tuple[list[str], Floats, str]:
-    """The labels of the commonest, each row's place among them, and a note."""
+def _categories(cells: NDArray[Any]) -> tuple[list[str], Floats, int]:
+    """The labels, each row's place among them, and how many of them are single categories."""
     names = [None if is_missing(cell) else cell_text(cell) for cell in cells.tolist()]
     counts = Counter(name for name in names if name is not None)
     common = [name for name, _ in counts.most_common(_MOST_CATEGORIES)]
@@ -178,7 +177,7 @@ def _categories(cells: NDArray[Any]) -> tuple[list[str], Floats, str]:
         places[None] = len(labels)
         labels.append(_MISSING)
     values = np.array([places.get(name, len(common)) for name in names], np.float64)
-    return _style.distinct(labels, 24), values, "commonest categories first"
+    return _style.distinct(labels, 24), values, len(common)
 
 
 def cell_text(cell: Any) -> str:

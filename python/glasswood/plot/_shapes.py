@@ -12,10 +12,9 @@ from ..errors import ParameterError
 from . import _style
 from ._contributions import chosen_outputs
 from ._scales import Ordered, side_panel
-from ._style import BLUE, COLOURS, GREY, MUTED, RED, Figure, Layout, Trace
+from ._style import BLUE, COLOURS, DIVERGING, DOTTED, GREY, MUTED, RED, Figure, Layout, Trace
 
 _ENDS = ["missing", "unknown"]
-_DENSITY = {"type": "bar", "marker": {"color": GREY}, "showlegend": False}
 
 
 def shape(source: Any, term: str | int, *, output: Any = None, top: int = 30) -> Figure:
@@ -120,26 +119,14 @@ def _steps(term: _Term) -> Figure:
 
     density = [
         _density(scale, term.weights[1:-1], low, high),
-        _DENSITY
-        | {
-            "x": [0, 1],
-            "y": term.weights[[0, -1]],
-            "xaxis": "x2",
-            "yaxis": "y2",
-            "width": 0.4,
-            "hoverinfo": "y",
-        },
+        _style.count_bars([0, 1], term.weights[[0, -1]], term.weights.sum(), xaxis="x2", width=0.6),
     ]
     layout = {
-        "xaxis": scale.axis(term.features[0], low, high) | {"domain": [0, 0.81], "anchor": "y2"},
+        "xaxis": scale.axis(term.features[0], low, high) | {"domain": [0, 0.78], "anchor": "y2"},
         "xaxis2": side_panel(_ENDS) | {"anchor": "y2"},
         "yaxis": {"title": {"text": term.measure}, "domain": [0.18, 1]},
-        "yaxis2": {
-            "domain": [0, 0.12],
-            "title": {"text": "rows"},
-            "showticklabels": False,
-            "showgrid": False,
-        },
+        "yaxis2": _style.rows_panel(density[0]["y"]),
+        "bargap": 0,
         "height": 480,
     }
     return term.figure([draw(output) for output in term.outputs], density, note, layout)
@@ -151,7 +138,7 @@ def _density(scale: Ordered, weights: Floats, low: float, high: float) -> Trace:
     below = np.interp(edges, scale.values, np.append(0, weights.cumsum()))
     below[0] *= low > scale.values[0]
     middles = scale.shown((edges[1:] + edges[:-1]) / 2)
-    return _DENSITY | {"x": middles, "y": np.diff(below), "yaxis": "y2", "hoverinfo": "skip"}
+    return _style.count_bars(middles, np.diff(below))
 
 
 def _bars(term: _Term, top: int) -> Figure:
@@ -176,15 +163,18 @@ def _bars(term: _Term, top: int) -> Figure:
             "orientation": "h",
             "x": scores,
             "y": labels,
-            "marker": {"color": colour},
+            "marker": {"color": colour, "opacity": 0.75},
         }
         bars |= {
             "hovertext": [_style.text(name) for name in names],
             "hovertemplate": "%{hovertext}: %{x:.4g}<extra></extra>",
         }
+        # A score of zero has no bar to show it.
+        bars |= {"text": ["" if score else "0" for score in scores], "textposition": "outside"}
         return [bars | {"error_x": term.errors(bins, output)}]
 
-    density = _DENSITY | {
+    density = {"type": "bar", "marker": {"color": GREY}, "showlegend": False}
+    density |= {
         "orientation": "h",
         "x": weights[bins],
         "y": labels,
@@ -204,35 +194,39 @@ def _bars(term: _Term, top: int) -> Figure:
 
 def _pair(term: _Term) -> Figure:
     labels = [_bin_labels(term, axis) for axis in (0, 1)]
-    cells = {"type": "heatmap", "x": labels[0], "y": labels[1], "coloraxis": "coloraxis"}
+    cells: Trace = {
+        "type": "heatmap",
+        "x": labels[0],
+        "y": labels[1],
+        "colorscale": DIVERGING,
+        "zmid": 0,
+    }
+    cells |= {"colorbar": _style.COLOUR_BAR | {"title": {"text": term.measure, "side": "right"}}}
     cells |= {"hovertemplate": "%{x}<br>%{y}<br>%{z:.4g}<extra></extra>"}
-    tables = [term.scores[..., output].T for output in term.outputs]
-    layout: Layout = _style.centred_colours(tables, term.measure) | {"height": 600, "shapes": []}
+    layout: Layout = {"height": 600, "shapes": []}
     for axis, (along, across) in enumerate([("x", "y"), ("y", "x")]):
         count = len(labels[axis])
-        stride = -(-count // (12 if term.has_edges(axis) else 24))
-        ticks = [0, *range(stride, count - stride, stride), count - 1]
+        stride = -(-count // (10 if term.has_edges(axis) else 24))
+        inner = range(stride, count - stride, stride)
+        ticks: dict[float, str] = {at: labels[axis][at] for at in (0, *inner, count - 1)}
+        if term.has_edges(axis):
+            edges = term.edges(axis)
+            ticks = {at + 0.5: edges.label(edges.values[at]) for at in inner}
+            ticks = {0: labels[axis][0], **ticks, count - 1: labels[axis][-1]}
         layout[f"{along}axis"] = {
             "type": "category",
-            "tickvals": ticks,
+            "tickvals": list(ticks),
+            "ticktext": list(ticks.values()),
             "showgrid": False,
             "title": {"text": _style.text(term.features[axis], 60)},
         }
         # Lines part the missing and unknown bins from the others.
+        whole = {f"{across}0": 0, f"{across}1": 1, f"{across}ref": "paper", "line": DOTTED}
         layout["shapes"] += [
-            {
-                f"{along}0": at,
-                f"{along}1": at,
-                f"{across}0": 0,
-                f"{across}1": 1,
-                f"{across}ref": "paper",
-                "type": "line",
-                "line": {"color": "white", "width": 3},
-            }
-            for at in (0.5, count - 1.5)
+            whole | {"type": "line", f"{along}0": at, f"{along}1": at} for at in (0.5, count - 1.5)
         ]
-    note = "a cell for each pair of bins, whatever their widths"
-    return term.figure([[cells | {"z": table}] for table in tables], [], note, layout)
+    groups = [[cells | {"z": term.scores[..., output].T}] for output in term.outputs]
+    return term.figure(groups, [], "a cell for each pair of bins, whatever their widths", layout)
 
 
 def _bin_labels(term: _Term, axis: int) -> list[str]:

@@ -18,6 +18,7 @@ INK, MUTED, GREY, FAINT = "#22272E", "#636C76", "#AFB8C1", "#EAEEF2"
 DIVERGING = [[0, BLUE], [0.5, "#F7F7F7"], [1, RED]]
 LOW_TO_HIGH = [(0, BLUE), (0.5, "#B9A89A"), (1, RED)]
 DOTTED = {"color": MUTED, "width": 1, "dash": "dot"}
+COLOUR_BAR = {"thickness": 12, "outlinewidth": 0}
 
 _AXIS = {
     "automargin": True,
@@ -41,11 +42,18 @@ _TEMPLATE = {
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "colorway": COLOURS,
-        "margin": {"l": 60, "r": 30, "t": 90, "b": 50},
-        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+        "margin": {"l": 60, "r": 30, "t": 96, "b": 50},
+        "legend": {
+            "orientation": "h",
+            "x": 1,
+            "xanchor": "right",
+            "y": 1,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+        },
         "hoverlabel": {"bgcolor": "white", "font": {"color": INK}},
-        "coloraxis": {"colorbar": {"thickness": 12, "outlinewidth": 0, "title": {"side": "right"}}},
-        "xaxis": _AXIS,
+        "coloraxis": {"colorbar": COLOUR_BAR | {"title": {"side": "right"}}},
+        "xaxis": _AXIS | {"autotickangles": [0, -40, -90]},
         "yaxis": _AXIS,
     }
 }
@@ -86,7 +94,7 @@ def by_output(
         trace["visible"] = owner == 0
     buttons = [
         {
-            "label": label,
+            "label": f"class {label}",
             "args": [{"visible": [owner == at for owner in owners]}, list(range(len(owners)))],
         }
         for at, label in enumerate(labels)
@@ -95,11 +103,16 @@ def by_output(
     return traces, {"updatemenus": [menu | {"pad": {"b": 30}, "bordercolor": GREY}]}
 
 
+def shortened(plain: str, longest: int) -> str:
+    """Long names often differ only at their ends."""
+    if len(plain) <= longest:
+        return plain
+    return f"{plain[: longest * 2 // 3]}…{plain[-(longest // 3 - 1) :]}"
+
+
 def text(value: Any, longest: int = 200) -> str:
     """Plotly reads tags, entities, TeX between dollars and %{fields} in any text."""
-    plain = " ".join(str(value).splitlines())
-    if len(plain) > longest:
-        plain = f"{plain[: longest * 2 // 3]}…{plain[-(longest // 3 - 1) :]}"
+    plain = shortened(" ".join(str(value).splitlines()), longest)
     return html.escape(plain, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
@@ -154,12 +167,30 @@ def line(x: Any, y: Any, colour: str, **options: Any) -> Trace:
     return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": style} | options
 
 
-def centred_colours(tables: Iterable[Any], title: str) -> Layout:
-    """One scale for all the tables, with white at zero."""
-    sizes = [np.abs(table[np.isfinite(table)]).max(initial=0) for table in tables]
-    reach = max(sizes) or 1
-    scale = {"colorscale": DIVERGING, "cmin": -reach, "cmax": reach}
-    return {"coloraxis": scale | {"colorbar": {"title": {"text": title}}}}
+def rows_panel(counts: Any) -> Layout:
+    """A strip for bars of these counts. Larger ones are cut off, so that they dwarf none."""
+    plain = {"showticklabels": False, "showgrid": False, "fixedrange": True}
+    return plain | {
+        "domain": [0, 0.12],
+        "title": {"text": "rows"},
+        "range": [0, np.max(counts, initial=0) or 1],
+    }
+
+
+def count_bars(x: Any, counts: Any, total: float | None = None, **options: Any) -> Trace:
+    """For `rows_panel`. With `total`, each bar says its share."""
+    bars = {"type": "bar", "x": x, "y": counts, "yaxis": "y2", "marker": {"color": GREY}}
+    if total is not None:
+        bars |= {
+            "text": [f"{count / total:.0%}" if count else "" for count in counts],
+            "textangle": 0,
+        }
+        bars |= {
+            "insidetextanchor": "start",
+            "textfont": {"size": 10, "color": INK},
+            "constraintext": "none",
+        }
+    return bars | {"showlegend": False, "hovertemplate": "%{y:,.0f} rows<extra></extra>"} | options
 
 
 def sample(count: int, most: int) -> tuple[Any, str]:

@@ -45,6 +45,7 @@ def learning_curves(source: Any, *, best_round: int | None = None) -> Figure:
     is_ebm = hasattr(source, "term_scores_")
     unit = "pass" if is_ebm else "round"
     layout["xaxis"] = {"title": {"text": unit}, "anchor": f"y{len(metrics)}", "zeroline": False}
+    layout["xaxis"]["range"] = np.array([-0.02, 1.02]) * max(rounds[-1], best, 1)
     figure = _style.figure(traces, "Learning curves", [f"the best {unit} is {best}"], **layout)
     return figure.add_shape(type="line", x0=best, x1=best, y0=0, y1=1, yref="paper", line=DOTTED)
 
@@ -100,23 +101,25 @@ def fit_by_round(
     if count <= _SLIDER_STEPS:
         shown = set(range(1, count + 1))
 
-    def draw(fit: Any) -> list[Trace]:
-        left = observed - fit
-        means = [left[group].mean() for group in groups]
+    def means(values: Any, colour: str, name: str, **options: Any) -> Trace:
         mode = "markers" if spread.ordered is None else "lines"
+        own = [values[group].mean() for group in groups]
+        return _style.line(spread.shown(places), own, colour, name=name, mode=mode, **options)
+
+    def draw(fit: Any) -> list[Trace]:
         return [
-            *spread.dots(fit, BLUE, size=4, name="fit"),
-            *spread.dots(left, GREY, size=4, name="residual", yaxis="y2"),
-            _style.line(
-                spread.shown(places), means, RED, name="mean residual", yaxis="y2", mode=mode
+            *spread.dots(fit, BLUE, size=4, name="fit", showlegend=False, marker={"opacity": 0.3}),
+            *spread.dots(
+                observed - fit, GREY, size=4, name="residual", showlegend=False, yaxis="y2"
             ),
+            means(fit, BLUE, "mean fit"),
+            means(observed - fit, RED, "mean residual", yaxis="y2"),
         ]
 
     stages = enumerate(trees._stages(rows.data, "probability", None), 1)
     fits = {done: fit.reshape(len(rows), -1)[:, at] for done, fit in stages if done in shown}
-    fixed, first = spread.dots(observed, GREY, size=4, name="observed"), draw(fits[1])
-    for trace in fixed + first:
-        trace["showlegend"] = trace.get("xaxis") != "x2" and trace["name"] != "residual"
+    fixed = spread.dots(observed, GREY, size=4, name="label", showlegend=False)
+    fixed, first = [*fixed, means(observed, MUTED, "mean label")], draw(fits[1])
     at_once = {
         "mode": "immediate",
         "frame": {"duration": 0, "redraw": False},
@@ -199,6 +202,7 @@ def split_gain(
             gains,
             BLUE,
             name="gain",
+            showlegend=False,
             mode="lines+markers" if len(gains) < 40 else "lines",
         )
     ]
@@ -217,20 +221,17 @@ def split_gain(
         verdict = (
             f"the best cut is at {scale.label(cut)}, with a gain of {_style.number(gains[best])}"
         )
-    figure = _style.figure(
-        traces,
+    ends, pruning = (
+        scale.shown([scale.values.min(initial=low), scale.values.max(initial=high)]),
+        f"pruned below gamma = {gamma:g}",
+    )
+    return _style.figure(
+        [*traces, _style.line(ends, [gamma, gamma], MUTED, line=DOTTED, name=pruning)],
         f"Gain of a split on {_style.text(forest.labels[at], 60)}",
         [f"root of round {round}", verdict, note],
         xaxis=scale.axis("threshold", low, high),
         yaxis={"title": {"text": "gain"}, "rangemode": "tozero"},
-    )
-    label = {
-        "text": f"pruned below gamma = {gamma:g}",
-        "textposition": "end",
-        "font": {"color": MUTED},
-    }
-    return figure.add_shape(
-        type="line", x0=0, x1=1, xref="x domain", y0=gamma, y1=gamma, line=DOTTED, label=label
+        showlegend=True,
     )
 
 
