@@ -6,7 +6,7 @@ BENCH_PYTHON ?= python3.13
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gallery
 
 demo: .venv/built
 	.venv/bin/python examples/pipeline.py
@@ -23,6 +23,10 @@ lint: .venv/built .venv/group-dev
 	.venv/bin/ruff check .
 	.venv/bin/mypy
 
+# Needs Chromium.
+gallery: .venv/built .venv/group-dev
+	.venv/bin/python examples/gallery.py docs/gallery
+
 bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/fit.py headline
 	.venv-bench/bin/python benches/fit.py other
@@ -34,6 +38,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/interfaces.py
 	.venv-bench/bin/python benches/frames.py
 	.venv-bench/bin/python benches/guest.py
+	.venv-bench/bin/python benches/report.py
 	.venv-bench/bin/python benches/score.py
 	.venv-bench/bin/python benches/ebm.py
 

@@ -26,5 +26,7 @@ if __name__ == "__main__":
             for shown in (*models, models):
                 start = time.perf_counter()
                 path = gw.report(shown, X, y, Path(folder) / "report.html")
-                cells.append(f"{time.perf_counter() - start:.1f} s, {path.stat().st_size / 1e6:.1f} MB")
+                cells.append(
+                    f"{time.perf_counter() - start:.1f} s, {path.stat().st_size / 1e6:.1f} MB"
+                )
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -51,3 +51,6 @@ terms = pl.DataFrame({"term": glass.term_names_, "importance": glass.term_import
 print(terms.top_k(4, by="importance"))
 margin, deviation = glass.predict_with_uncertainty(test)[0]
 print(f"It gives the first unseen patient {margin:.0f}, and its bags differ by ±{deviation:.0f}.")
+
+path = gw.report([model, glass], test, "progress", "report.html", title="Progress of diabetes")
+print(f"\nOpen {path.resolve()} to compare the two.")

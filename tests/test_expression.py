@@ -164,13 +164,17 @@ def test_columns_may_be_renamed_derived_or_listed(family, homes):
         unnamed.expr()
 
 
-@pytest.mark.parametrize("names", [["*", "^a.$", ""], ["features", "0", "base_value"]])
+@pytest.mark.parametrize(
+    "names", [["*", "^a.$", ""], ["features", "0", "base_value"], ["a\0b", "b", "c"]]
+)
 def test_names_are_never_patterns(family, homes, names):
     X = homes[0].clone()
     X.columns = names
     model = family.regressor().fit(X, homes[1])
     wider = X.with_columns(ab=1)
     assert np.array_equal(evaluate(wider, model.expr()), model.predict(X))
+    assert evaluate(wider, model.expr("reasons")).list.len().to_list() == [3] * len(X)
+    assert model.partial_dependence(X, 1).columns == [names[1], "mean"]
     assert evaluate(wider, model.expr("contributions")).struct.fields[:3] == names
     with pytest.raises((gw.SchemaError, pl.exceptions.ColumnNotFoundError)):
         wider.select(pl.nth(0, 2, 3)).select(model.expr())
@@ -253,3 +257,22 @@ def test_wrong_arguments_fail_before_any_query(binary, kind, options, message):
 def test_a_regressor_has_no_probabilities(family, homes):
     with pytest.raises(gw.ParameterError, match="gives no probabilities"):
         family.regressor().fit(*homes).expr("probability")
+
+
+def test_an_offset_must_hold_numbers(family, homes):
+    model = family.regressor().fit(
+        homes[0].with_columns(offset=0.0), homes[1], base_margin="offset"
+    )
+    for offset in (pl.duration(days=1), pl.lit("1.5"), pl.date(2020, 1, 1)):
+        with pytest.raises(gw.DataError, match="base_margin must hold numbers"):
+            homes[0].with_columns(offset=offset).select(model.expr())
+
+
+def test_an_offset_for_each_class_is_found_again(family, loans):
+    frame = loans.drop("defaulted").with_columns(
+        a=0.5, b=pl.col("age") / 80, c=pl.lit(-1, pl.Int128)
+    )
+    model = family.classifier().fit(frame, loans["age"] % 3, base_margin=["a", "b", "c"])
+    expected = model.predict_proba(frame, base_margin=frame.select("a", "b", c=-1.0).to_numpy())
+    assert np.array_equal(model.predict_proba(frame.lazy()), expected)
+    assert np.array_equal(evaluate(frame, model.expr("probability")).struct.unnest(), expected)

@@ -73,3 +73,44 @@ def test_an_array_of_datetimes_is_explained_as_times(family, unit):
     X = np.array([["2024-02-29"], ["NaT"]], f"M8[{unit}]")
     why = family.regressor().fit(X, [0, 1]).explain(X)
     assert why.data[0, 0].isoformat().startswith("2024-02-29") and why.data[1, 0] is None
+
+
+def test_times_that_are_categories_keep_their_kind(family):
+    days = pl.DataFrame({"x": [dt.date(2020, 1, day) for day in (1, 2, 3)]})
+    declared = family.interpolator(feature_types=["c" if family.is_trees else "nominal"])
+    levels = days.to_pandas().astype("category")
+    for model in (declared.fit(days, [1, 5, 2]), family.interpolator().fit(levels, [1, 5, 2])):
+        assert model.predict(levels) == pytest.approx([1, 5, 2], abs=1e-4)
+        assert b'"2020-01-02"' in family.saved(model)
+        with pytest.raises(gw.SchemaError):
+            model.predict(pl.DataFrame({"x": [20200103]}))
+    mornings = days.select(pl.col("x").dt.combine(dt.time(9)))
+    assert declared.predict(mornings) == pytest.approx([1, 5, 2], abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["m8", "M8"])
+def test_numpys_times_in_a_list_of_rows_match_by_instant(family, kind):
+    def rows(unit):
+        times = np.array([0, 1, 2, "NaT"], f"{kind}[us]").astype(f"{kind}[{unit}]")
+        return [[time, number] for time, number in zip(times, [7, 7, 8, 8], strict=True)]
+
+    model = family.interpolator().fit(rows("ns"), [1, 5, 2, 9])
+    for unit in ("us", "ps"):
+        assert model.predict(rows(unit)) == pytest.approx([1, 5, 2, 9], abs=1e-3)
+
+
+def test_a_grid_is_of_the_features_kind(family):
+    days = pl.DataFrame({"x": [dt.date(2020, 1, day) for day in (1, 2, 3)]})
+    model = family.interpolator().fit(days, [1, 5, 2])
+    found = model.partial_dependence(days, "x", grid={"x": [dt.datetime(2020, 1, 2, 23)]})
+    assert found.row(0) == (dt.date(2020, 1, 2), pytest.approx(5, abs=1e-4))
+    for value in (18264, "2020-01-02"):
+        with pytest.raises(gw.ParameterError, match="for a feature of type Date"):
+            model.partial_dependence(days, "x", grid={"x": [value]})
+
+
+def test_times_at_and_past_the_end_of_pythons_calendar():
+    X = pl.DataFrame({"x": [dt.datetime(2020, 1, 1), dt.datetime.max], "far": [0, 3_000_000]})
+    model = gw.ExplainableBoostingRegressor(max_rounds=9).fit(X := X.cast({"far": pl.Date}), [0, 1])
+    assert np.array_equal(model.predict(X), model.predict(X[[0, 1] * 50])[:2])
+    assert [model.explain_global().data(at)["names"][-1].year for at in (0, 1)] == [9999] * 2

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._frames import Frame
+from ._vectors import as_array
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,8 +49,10 @@ class Cells:
     def column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         """Numbers, or Python objects with None for missing."""
         cells = self.frame.cells(self.positions[feature], rows)
-        if isinstance(cells, np.ndarray) or cells.dtype.is_integer() or cells.dtype.is_float():
-            return np.asarray(cells)
+        if isinstance(cells, np.ndarray):
+            return cells
+        if cells.dtype.is_integer() or cells.dtype.is_float():
+            return as_array(cells, "X")
         return np.array(cells.to_list(), dtype=object)
 
 

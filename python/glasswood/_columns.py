@@ -26,7 +26,8 @@ def from_polars(name: str, series: pl.Series) -> _core.Column:
     # Arrow has no such integers, and its Rust library rejects the way Polars exports Null.
     if type(dtype).__name__ in ("Int128", "UInt128", "Null"):
         series = series.cast(pl.Float64)
-    return _core.Column(name, series)
+    # Arrow's names end at a zero byte.
+    return _core.Column(name, series.alias("") if "\0" in series.name else series)
 
 
 def from_pandas(name: str, series: Any) -> _core.Column:
@@ -66,9 +67,10 @@ def as_series(name: str, values: NDArray[Any]) -> pl.Series:
         return _guess(name, values.tolist())
     if kind not in "biufmM":
         raise _unsupported(name, values.dtype)
-    if kind in "mM" and np.datetime_data(values.dtype)[0] not in ("us", "ns"):
-        is_date = kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
-        values = values.astype("M8[D]" if is_date else f"{kind}8[ms]")
+    if kind in "mM" and (unit := np.datetime_data(values.dtype)[0]) not in ("us", "ns"):
+        is_date = kind == "M" and unit in ("Y", "M", "W", "D")
+        nearest = "D" if is_date else "ns" if unit in ("ps", "fs", "as") else "ms"
+        values = values.astype(f"{kind}8[{nearest}]")
     elif kind == "f" and values.itemsize not in (4, 8):
         values = values.astype(np.float64)
     return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
@@ -85,6 +87,11 @@ def _encoded(name: str, codes: NDArray[Any], levels: pl.Series) -> _core.Column:
 def _guess(name: str, values: list[Any]) -> pl.Series:
     """Types a column of Python objects by the types of its values, never by parsing text."""
     types = {kind for kind in set(map(type, values)) if kind.__name__ not in _NULL_TYPES}
+    for own in types & {np.datetime64, np.timedelta64}:
+        if len(types) > 1:
+            raise DataTypeError(f"column {name!r} mixes NumPy's times with other values")
+        nothing = own("NaT", "D")
+        return as_series(name, np.array([v if type(v) is own else nothing for v in values]))
     try:
         for family in (str, datetime.date, datetime.time, datetime.timedelta):
             if any(issubclass(kind, family) for kind in types):

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,8 +16,17 @@ from ._vectors import Floats
 from .errors import DataError, ParameterError
 
 BASE_MARGIN_COLUMN = "base_margin_column"
+# JSON, where each output has its own.
+BASE_MARGIN_COLUMNS = "base_margin_columns"
 QUERY_COLUMN = "query_column"
 _BOUNDS = ("label_lower_bound", "label_upper_bound")
+
+
+def offset_columns(notes: dict[str, str]) -> list[str]:
+    """Those that training took its base margins from."""
+    if BASE_MARGIN_COLUMNS in notes:
+        return list(json.loads(notes[BASE_MARGIN_COLUMNS]))
+    return [notes[BASE_MARGIN_COLUMN]] if BASE_MARGIN_COLUMN in notes else []
 
 
 @dataclasses.dataclass
@@ -96,6 +106,8 @@ class Dataset:
         self._weights_by_row()  # Checks their number.
         columns = {BASE_MARGIN_COLUMN: base_margin, QUERY_COLUMN: qid}
         self._notes = {role: name for role, name in columns.items() if isinstance(name, str)}
+        if not isinstance(base_margin, str) and _vectors.names(frame, base_margin):
+            self._notes[BASE_MARGIN_COLUMNS] = json.dumps(base_margin)
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -182,7 +194,9 @@ class Dataset:
     def set_base_margin(self, margin: Any) -> None:
         self._base_margin = None if margin is None else _vectors.margins(margin, self.num_row())
         self._notes = {
-            role: name for role, name in self._notes.items() if role != BASE_MARGIN_COLUMN
+            role: name
+            for role, name in self._notes.items()
+            if role not in (BASE_MARGIN_COLUMN, BASE_MARGIN_COLUMNS)
         }
 
     def set_group(self, group: Any) -> None:
@@ -234,12 +248,12 @@ class Dataset:
             return weights[queries]
         return None if weights is None else _vectors.one_per_row(weights, self.num_row(), "weight")
 
-    def _margins(self, column: str | None) -> Floats | float | None:
-        """Its own base margins, else those in the column that training took them from."""
-        if self._base_margin is not None or column is None:
+    def _margins(self, notes: dict[str, str]) -> Floats | float | None:
+        """Its own base margins, else those in the columns that training took them from."""
+        found = [self._features.frame.find(name) for name in offset_columns(notes)]
+        if self._base_margin is not None or not found or any(each is None for each in found):
             return self._base_margin
-        found = self._features.frame.find(column)
-        return None if found is None else _vectors.margins(found, self.num_row())
+        return np.column_stack([_vectors.as_floats(each, "base_margin") for each in found]).ravel()
 
     def _lend(
         self,
@@ -276,7 +290,7 @@ class Dataset:
             labels if labels.ndim == 2 else labels[:, np.newaxis],
             upper,
             self._weights_by_row(),
-            self._margins(columns.get(BASE_MARGIN_COLUMN)),
+            self._margins(columns),
             queries,
         )
 

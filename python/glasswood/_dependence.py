@@ -39,7 +39,10 @@ def partial_dependence(
         columns.append(pl.Series("class_" if "class" in names else "class", classes))
     indices = np.indices([len(column) for column in columns])
     return pl.DataFrame(
-        [column.gather(index.ravel()) for column, index in zip(columns, indices, strict=True)]
+        [
+            column.alias("").gather(index.ravel()).alias(column.name)
+            for column, index in zip(columns, indices, strict=True)
+        ]
         + [pl.Series("mean_" if "mean" in names else "mean", means)]
     )
 

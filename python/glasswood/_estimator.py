@@ -14,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _labels, _vectors
-from ._dataset import Dataset
+from ._dataset import Dataset, offset_columns
 from ._frames import as_frame
 from ._model import RENAMES, Model, Rounds
 from ._parameters import as_plain
@@ -187,7 +187,10 @@ def check_saved(attributes: dict[str, str], params: dict[str, Any]) -> None:
     if not (
         isinstance(targets, list)
         and isinstance(renames, dict)
-        and all(isinstance(name, str) for name in [*targets, *renames.values()])
+        and all(
+            isinstance(name, str)
+            for name in [*targets, *renames.values(), *offset_columns(attributes)]
+        )
     ):
         raise ValueError("the names of its targets or columns are not strings")
     jobs = dict(params).get("n_jobs")

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from . import _core, _labels
 from ._columns import as_series
-from ._dataset import Dataset
+from ._dataset import Dataset, offset_columns
 from ._explanation import Explanation, find_output
 from ._model import Model, Rounds
-from ._vectors import Floats
+from ._vectors import Floats, as_floats
 from .errors import ParameterError
 
 _KINDS = ("prediction", "probability", "margin", "contributions", "reasons")
@@ -71,7 +71,7 @@ class _Scorer:
         if not margins:
             return self._score(rows, None)
         # Polars may score rows that a filter drops, so those without an offset must not fail.
-        offsets = np.column_stack([each.to_numpy() for each in margins])
+        offsets = np.column_stack([as_floats(each, "base_margin") for each in margins])
         unknown = np.flatnonzero(~np.isfinite(offsets).all(axis=1))
         offsets[unknown] = 0
         if len(margins) == 1:
@@ -146,9 +146,9 @@ def expression(
     scorer = _Scorer(
         snapshot, kind, output, 3 if k is None else k, background, model._checked(rounds)
     )
-    given = model._offset_column() if base_margin is None else base_margin
-    offsets = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    margins = {str(at): _as_expression(each).cast(pl.Float64) for at, each in enumerate(offsets)}
+    given = offset_columns(model._compiled.attributes) if base_margin is None else base_margin
+    offsets = given if isinstance(given, list | tuple) else [given]
+    margins = {str(at): _as_expression(each) for at, each in enumerate(offsets)}
 
     # Scoring no rows finds wrong arguments now, and gives the result's type.
     nothing = pl.DataFrame(schema=dict.fromkeys(snapshot._compiled.labels, pl.Float64)).to_struct()

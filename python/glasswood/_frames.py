@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _FEW_CELLS = 1_000_000
 # Up to this many rows, so is making Python objects of a Polars frame.
 _FEW_ROWS = 32
+_NOT_PLAIN = ("Date", "Datetime", "Duration", "List", "Array", "Struct")
 
 _LISTED: dict[int, tuple[list[Any], object]] = {}
 
@@ -51,7 +52,9 @@ class Frame:
 
     def cells(self, at: int, rows: NDArray[np.intp]) -> "NDArray[Any] | pl.Series":
         """Some of a column's values. In an array of objects, None is missing."""
-        series: pl.Series = self.series(at).gather(rows)
+        series: pl.Series = (
+            self.series(at).alias("").gather(rows)
+        )  # Polars takes some names for patterns.
         return series
 
     def snapshot(self, positions: list[int]) -> tuple["Frame", list[int]]:
@@ -140,6 +143,8 @@ class _Polars(Frame):
 
         frame = self._frame
         if 2 * len(positions) < self.shape[1] or set(map(type, frame.dtypes)) - PLAIN_TYPES:
+            return None
+        if "\0" in "".join(self.names or ()):
             return None
         # Exporting a whole frame copies its columns if their chunks differ.
         if self.shape[0] * self.shape[1] > _FEW_CELLS and max(frame.n_chunks("all")) > 1:
@@ -267,7 +272,9 @@ def as_plain_rows(data: Any) -> tuple[Any, list[str] | None]:
         is_short = data.dtype.kind in "biu" and data.size <= _FEW_CELLS
         return data.astype(np.float64) if is_short else data, None
     if _is_instance(data, "polars", "DataFrame") and data.height <= _FEW_ROWS:
-        return data.rows(), data.columns
+        # Python's dates end at the year 9999, and the core reads none of them here.
+        is_plain = not any(dtype.__name__ in _NOT_PLAIN for dtype in set(map(type, data.dtypes)))
+        return (data.rows(), data.columns) if is_plain else (data, None)
     return data, None
 
 
@@ -280,12 +287,14 @@ def listed(index: Any) -> list[Any]:
 
 
 def from_sequence(values: Any, complaint: str) -> NDArray[Any]:
-    """As `np.asarray`, which on its own turns numbers and NaN into text if any value is text."""
+    """As `np.asarray`, which turns numbers into text, or durations, if any value is such."""
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise DataError(f"{complaint}: {error}") from error
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+    is_listed = isinstance(values, list | tuple)
+    is_mixed = array.dtype.kind == "m" and is_listed and isinstance(values[0], list | tuple)
+    if is_mixed or (array.dtype.kind == "U" and is_listed):
         return np.asarray(values, dtype=object)
     return array
 

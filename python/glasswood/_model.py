@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core, _vectors
 from ._cells import Cells
-from ._dataset import BASE_MARGIN_COLUMN, Dataset
+from ._dataset import Dataset, offset_columns
 from ._explanation import Explanation
 from ._frames import as_frame, as_plain_rows
 from ._vectors import Floats
@@ -53,9 +53,6 @@ class Model:
         """A name for each margin of a row, if there are several."""
         outputs = self._compiled.outputs
         return list(range(outputs)) if outputs > 1 else None
-
-    def _offset_column(self) -> str | None:
-        return self._compiled.attributes.get(BASE_MARGIN_COLUMN)
 
     def _renames(self) -> dict[str, str]:
         """Each training column's name as a feature, if `feature_names` renamed them."""
@@ -212,11 +209,12 @@ class Model:
         if isinstance(X, Dataset):
             return X
         names, renames = self._compiled.feature_names, self._renames()
-        column = self._offset_column() if base_margin is None else base_margin
-        others = [name for name in (column, *labels) if isinstance(name, str)]
+        given = offset_columns(self._compiled.attributes) if base_margin is None else base_margin
+        offsets = given[: self._compiled.outputs] if isinstance(given, list | tuple) else [given]
+        others = [name for name in (*offsets, *labels) if isinstance(name, str)]
         data = Dataset(
             as_frame(X, names and [*(renames or names), *others]),
-            base_margin=column if isinstance(base_margin, str) else None,
+            base_margin=base_margin if isinstance(base_margin, str) else None,
             _exclude=labels,
         )
         data._features.rename(renames)
@@ -224,7 +222,7 @@ class Model:
 
     def _offsets(self, data: Dataset, base_margin: Any) -> Floats | float | None:
         if base_margin is None:
-            return data._margins(self._offset_column())
+            return data._margins(self._compiled.attributes)
         given = _vectors.resolve(data._features.frame, base_margin, "base_margin")
         return _vectors.margins(given, data.num_row())
 

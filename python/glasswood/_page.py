@@ -44,21 +44,23 @@ class Page:
     ) -> list[int]:
         """A list from which to pick a figure. Returns how many of each group it took.
 
-        A group ends with the figure that takes it past `most_bytes`.
+        Each group gets an equal share of what those before it have left of `most_bytes`.
         """
-        lists, counts = "", []
+        lists = ""
+        counts: list[int] = []
         for title, entries in groups.items():
             options: list[str] = []
-            size = 0
+            room = most_bytes / (len(groups) - len(counts))
             for label, figure in entries:
                 number = self._add(figure)
+                if (size := len(self._figures[number])) > room:
+                    self._figures.pop()
+                    break
+                room, most_bytes = room - size, most_bytes - size
                 chosen = " selected" * (not lists and not options)
                 options.append(
                     _tag("option", label, f' value="{number}" title="{html.escape(label)}"{chosen}')
                 )
-                size += len(self._figures[number])
-                if size > most_bytes:
-                    break
             if options:
                 lists += f'<optgroup label="{html.escape(title)}">{"".join(options)}</optgroup>'
             counts.append(len(options))

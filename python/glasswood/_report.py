@@ -1,6 +1,6 @@
 """One HTML file about a model, or about several side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,8 @@ _EXPLAINED_ROWS = 3000
 # Rows times features times outputs.
 _EXPLAINED_VALUES = 20_000_000
 _MOST_ENTRIES = 40
-# Of the features, and of each EBM's terms. Plotly's script takes another 4.7 MB.
-_MOST_BYTES = 3e6
+# Of the features and terms. Plotly's script takes another 4.7 MB.
+_MOST_BYTES = 4.2e6
 _WORST_ROWS = 5
 
 
@@ -101,7 +101,7 @@ def _named(given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         named = {str(name): checked(model) for name, model in given.items()}
     else:
-        models = given if isinstance(given, Sequence) else [given]
+        models = given if isinstance(given, list | tuple) else [given]
         names = [
             "Boosted trees" if isinstance(checked(model), TreeModel) else "EBM" for model in models
         ]
@@ -189,7 +189,7 @@ def _add_features(page: Page, everyone: dict[str, Rows], whys: dict[str, Explana
             why = rows.model.explain_global()
             groups[f"Terms of {name}"] = shapes(why)
             totals.append(len(why.feature_names))
-    counts = page.browser("features", groups, _MOST_BYTES / len(groups))
+    counts = page.browser("features", groups, _MOST_BYTES)
     for group, count, total in zip(groups, counts, totals, strict=True):
         if count < total:
             page.note(f"{group}: the {count:,} most important of {total:,}.")

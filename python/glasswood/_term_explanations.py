@@ -11,6 +11,9 @@ from ._cells import Cells
 from ._values import decode
 from ._vectors import Floats
 
+# The first and the last day of Python's dates, in seconds.
+_CALENDAR = (-62_135_596_800, 253_402_214_400)
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Terms:
@@ -139,7 +142,10 @@ def axis_names(
         cuts = bins.tolist()
         lowest, highest = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds).tolist()
         edges = [min([lowest, *cuts[:1]]), *cuts, max([highest, *cuts[-1:]])]
-        return decode(edges, model.kind(feature)).to_list()
+        kind = model.kind(feature)
+        if kind in ("Date", "Datetime"):
+            edges = np.clip(edges, *_CALENDAR).tolist()
+        return decode(edges, kind).to_list()
     members: list[list[str]] = [[] for _ in range(max(bins.values(), default=0))]
     for category, at in bins.items():
         members[at - 1].append(category)

@@ -9,7 +9,7 @@ from typing import Any
 from . import _core, _parameters
 from ._booster import Booster
 from ._custom import Custom, Metric, Objective
-from ._dataset import Dataset
+from ._dataset import BASE_MARGIN_COLUMNS, Dataset, offset_columns
 from ._hooks import History, Hooks, as_log, check_callbacks
 from ._parameters import Given, Texts
 from ._progress import ProgressBar
@@ -142,6 +142,8 @@ def run(
         if isinstance(watcher, LearningRateScheduler):
             watcher._fit_to(0 if plan.model is None else plan.model.rounds, checked.rounds)
     attributes = {} if plan.model is None else plan.model.attributes
+    if offset_columns(training._notes):
+        attributes.pop(BASE_MARGIN_COLUMNS, None)
     attributes |= training._notes
     names = training.feature_names if plan.model is None else plan.model.feature_names
     booster._fitted, told = None, dict(booster._params)

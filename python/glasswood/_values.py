@@ -25,9 +25,15 @@ def encode(values: Sequence[Any], kind: str | list[Any]) -> list[float]:
             raise ParameterError(f"{value!r} is not a category that the model knows")
         return [codes[value] for value in values]
     series = pl.Series(values, strict=False)
+    given = series.dtype.base_type().__name__
+    is_number = series.dtype.is_numeric() or given == "Boolean"
+    suits = is_number if kind not in _TIMES else given.startswith(kind[:4])
+    if not suits and series.null_count() < len(series):
+        raise ParameterError(f"got values of type {given} for a feature of type {kind}")
     if kind in _TIMES:
         dtype, per_second = _TIMES[kind]
         series = series.cast(dtype).to_physical() / per_second
+        series = (series / _DAY).floor() * _DAY if kind == "Date" else series
     return series.cast(pl.Float64).fill_null(np.nan).to_list()
 
 

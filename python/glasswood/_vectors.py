@@ -53,6 +53,9 @@ def as_array(values: Any, role: str) -> NDArray[Any]:
     if type(values).__name__ in ("LazyFrame", "Expr"):
         raise DataError(f"{role} is lazy; make it a column of X and pass that column's name")
     if type(values).__name__ == "Series" and hasattr(values, "null_count"):
+        if str(values.dtype).endswith("Int128"):  # NumPy has no such type.
+            narrow = values.cast(int, strict=False)
+            values = narrow if narrow.null_count() == values.null_count() else values.cast(float)
         # NumPy's own conversion would pad Polars' strings to one width.
         return np.concatenate([block.to_numpy() for block in blocks(values)])
     if hasattr(values, "isna") and np.any(values.isna()):

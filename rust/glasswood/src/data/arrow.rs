@@ -136,8 +136,9 @@ fn categories(values: &ArrayRef) -> Option<Vec<Option<Category>>> {
         return Some(integers.iter().map(|value| value.map(Category::from)).collect());
     }
     let mut numbers = vec![0.0; values.len()];
-    ordered(values)?.1(0, &mut numbers);
-    Some(numbers.into_iter().map(Category::from_number).collect())
+    let (quantity, read) = ordered(values)?;
+    read(0, &mut numbers);
+    Some(numbers.into_iter().map(|number| quantity.category(number)).collect())
 }
 
 /// What an array of ordered values measures, and how to read it.

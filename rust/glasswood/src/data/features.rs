@@ -24,8 +24,8 @@ enum Conversion<'a> {
     Parse(&'a Text),
     /// The feature's code for each of the column's levels.
     Recode(Vec<f64>),
-    /// Each number is a category, to be found among these.
-    LookUp(&'a [Category]),
+    /// Each value is a category, to be found among these.
+    LookUp(&'a [Category], Quantity),
     /// The same, for categories that are text: their codes by the number that they spell.
     Spelt(HashMap<Category, f64>),
     /// Each number is cut to a code, or to this count if it is out of range.
@@ -174,9 +174,9 @@ impl<'a> Features<'a> {
                     *value = spelt_code(codes, Category::from_number(*value).as_ref());
                 }
             }
-            Conversion::LookUp(categories) => {
+            Conversion::LookUp(categories, quantity) => {
                 for value in out {
-                    *value = code_of(categories, Category::from_number(*value).as_ref());
+                    *value = code_of(categories, quantity.category(*value).as_ref());
                 }
             }
         }
@@ -304,7 +304,13 @@ fn conversion<'a>(
         | (Ordered(Duration), Content::Ordered(Duration))
         | (Ordered(Time), Content::Ordered(Time)) => Conversion::Unchanged,
         (Truncated(count), Content::Ordered(Number)) => Conversion::Truncate(f64::from(*count)),
-        (Coded(categories), Content::Ordered(_)) => Conversion::LookUp(categories),
+        (Coded(categories), Content::Ordered(quantity))
+            if (*quantity == Number) != (describe_categories(categories.iter()) == STRINGS) =>
+        {
+            let is_day = |category: &Category| !category.to_string().contains(':');
+            let has_days = *quantity == Datetime && categories.iter().all(is_day);
+            Conversion::LookUp(categories, if has_days { Date } else { *quantity })
+        }
         (Categorical(categories) | Coded(categories), Levels(levels))
             if describe_categories(levels.iter().flatten())
                 == describe_categories(categories.iter()) =>

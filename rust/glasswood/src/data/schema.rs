@@ -25,7 +25,7 @@ pub enum FeatureKind {
     Ordered(Quantity),
     /// Strings or dictionary values, in ascending order. Trees refer to them by position.
     Categorical(Vec<Category>),
-    /// Like `Categorical`, for a column of plain numbers that was declared to hold categories.
+    /// Like `Categorical`, for a column of plain numbers or times that was declared to hold categories.
     Coded(Vec<Category>),
     /// Numbers that an imported model cuts to whole codes. A code below this count is its own
     /// position; all other numbers share the position after those.
@@ -268,7 +268,7 @@ fn infer_kind(
             let seen = distinct(keys.filter_map(|(_, key)| key)).ok_or_else(too_many)?;
             FeatureKind::Categorical(sorted(seen.into_iter().map(Key::to_category)))
         }
-        Content::Ordered(_) if is_coded => {
+        Content::Ordered(quantity) if is_coded => {
             let mut seen = HashSet::default();
             let is_over = |value: f64| {
                 !value.is_nan() && seen.insert(value.to_bits()) && seen.len() > MAX_CATEGORIES
@@ -277,7 +277,7 @@ fn infer_kind(
                 return Err(too_many());
             }
             let values = seen.into_iter().map(f64::from_bits);
-            FeatureKind::Coded(sorted(values.filter_map(Category::from_number)))
+            FeatureKind::Coded(sorted(values.filter_map(|value| quantity.category(value))))
         }
         Content::Ordered(quantity) => {
             let has_values = table.any(column, counts, |value| !value.is_nan());

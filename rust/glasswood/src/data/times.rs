@@ -1,8 +1,8 @@
-//! Thresholds on dates and times, as people read them.
+//! Dates and times, as people read them.
 
 use chrono::{DateTime, NaiveTime, TimeDelta};
 
-use super::column::Quantity;
+use super::column::{Category, Quantity};
 
 pub(super) const DAY: f64 = 86_400.0;
 
@@ -18,6 +18,19 @@ impl Quantity {
     /// ```
     pub fn format_threshold(self, threshold: f64) -> String {
         self.format_time(threshold).unwrap_or_else(|| format!("{threshold:?}"))
+    }
+
+    /// A value as a category. A time is named by its text, and a midnight by its day.
+    pub(super) fn category(self, value: f64) -> Option<Category> {
+        match self {
+            _ if value.is_nan() => None,
+            Quantity::Number => Category::from_number(value),
+            Quantity::Datetime if value % DAY == 0.0 => Quantity::Date.category(value),
+            Quantity::Date => {
+                Some(Category::Text(self.format_threshold((value / DAY).floor() * DAY)))
+            }
+            _ => Some(Category::Text(self.format_threshold(value))),
+        }
     }
 
     /// `None` for a plain number, and past the calendar's ends.
