@@ -271,11 +271,17 @@ def as_plain_rows(data: Any) -> tuple[Any, list[str] | None]:
     if type(data) is np.ndarray:
         is_short = data.dtype.kind in "biu" and data.size <= _FEW_CELLS
         return data.astype(np.float64) if is_short else data, None
-    if _is_instance(data, "polars", "DataFrame") and data.height <= _FEW_ROWS:
-        # Python's dates end at the year 9999, and the core reads none of them here.
-        is_plain = not any(dtype.__name__ in _NOT_PLAIN for dtype in set(map(type, data.dtypes)))
-        return (data.rows(), data.columns) if is_plain else (data, None)
-    return data, None
+    if not _is_instance(data, "polars", "DataFrame"):
+        return data, None
+    rows, width = data.shape
+    # Python's dates end at the year 9999, and the core reads none of them as objects.
+    if rows <= _FEW_ROWS and not any(
+        kind.__name__ in _NOT_PLAIN for kind in set(map(type, data.dtypes))
+    ):
+        return data.rows(), data.columns
+    frame = _Polars(data)
+    columns = frame.columns_at_once(range(width)) if rows * width <= _FEW_CELLS else None
+    return (columns, frame.names) if columns else (None, None)
 
 
 def listed(index: Any) -> list[Any]:

@@ -76,6 +76,7 @@ def _colours(spread: Spread, name: str) -> tuple[Floats, Layout]:
     count = len(labels)
     steps = [[(at + side) / count, [*COLOURS, GREY][at]] for at in range(count) for side in (0, 1)]
     bar |= {"tickvals": list(range(count)), "ticktext": labels}
+    bar["title"] = {"text": _style.text(name, 18), "side": "top"}
     return spread.values.clip(max=count - 1), {
         "colorscale": steps,
         "cmin": -0.5,

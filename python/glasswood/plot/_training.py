@@ -132,7 +132,7 @@ def fit_by_round(
         "yaxis": {
             "domain": [0.42, 1],
             "title": {"text": "label and fit"},
-            "range": _range(observed, *fits.values()),
+            "range": _range(observed, fits[count]),
         },
         "yaxis2": {
             "domain": [0, 0.35],

@@ -5,13 +5,24 @@ use numpy::{PyArray2, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple};
 
-/// The model's columns, in its order, from a list of rows or a matrix of objects. `None` if the
-/// rows are anything else, or hold anything but numbers, text and `None`.
+use crate::table::PyColumn;
+
+/// The model's columns, in its order, from a list of columns or rows, or a matrix of objects. `None`
+/// if the rows are anything else, or hold anything but numbers, text and `None`.
 pub fn table(
     rows: &Bound<PyAny>,
     names: Option<&Bound<PyAny>>,
     schema: &Schema,
 ) -> PyResult<Option<Table<'static>>> {
+    if rows.cast_exact::<PyList>().is_ok_and(|list| {
+        list.iter().next().is_some_and(|first| first.is_instance_of::<PyColumn>())
+    }) {
+        let columns: Vec<Bound<PyColumn>> = rows.extract()?;
+        let wanted = positions(names, schema, columns.len());
+        let read =
+            wanted.and_then(|all| all.iter().map(|&at| columns[at].get().read().ok()).collect());
+        return Ok(read.and_then(|columns| Table::from_unnamed_columns(columns).ok()));
+    }
     let Some((cells, width)) = cells(rows) else { return Ok(None) };
     let Some(positions) = positions(names, schema, width) else { return Ok(None) };
     let mut columns = Vec::with_capacity(positions.len());

@@ -25,6 +25,12 @@ pub struct PyColumn {
     chunks: Vec<ArrayRef>,
 }
 
+impl PyColumn {
+    pub fn read(&self) -> glasswood::Result<Column<'static>> {
+        Column::from_arrow(&self.name, &self.data_type, &self.chunks)
+    }
+}
+
 #[pymethods]
 impl PyColumn {
     /// With `levels` (one chunk), `values` are 32-bit positions in it.
@@ -148,9 +154,8 @@ impl PyTable {
             return Ok(PyTable { source, shape: shape.extract()? });
         }
         let convert = |column: &Bound<PyColumn>| {
-            let PyColumn { name, data_type, chunks } = column.get();
             values.py().check_signals()?;
-            Column::from_arrow(name, data_type, chunks).map_err(raise)
+            column.get().read().map_err(raise)
         };
         let columns = values
             .extract::<Vec<Bound<PyColumn>>>()?
