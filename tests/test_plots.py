@@ -330,6 +330,24 @@ def test_awkward_columns_are_drawn_with_all_their_rows(family, column):
     assert all(figure.to_json() for figure in figures)
 
 
+def test_a_marker_is_drawn_as_missing(matrix):
+    X, y = matrix
+    marked = np.nan_to_num(X, nan=-999)
+    why = gw.BoostedTreesRegressor(missing=-999, n_estimators=5).fit(marked, y).explain(marked)
+    present, missing = plot.dependence(why, 0).data
+    assert present.x.min() == 0 and np.array_equal(missing.y, why.values[np.isnan(X[:, 0]), 0])
+    assert "f0 = missing" in plot.waterfall(why, np.isnan(X[:, 0]).argmax()).data[0].y
+
+
+def test_close_values_far_from_zero_get_different_labels(rng):
+    X = rng.normal(size=(200, 2)) * [100, 0.01] + [1.7e9, 100]
+    trees = gw.BoostedTreesRegressor(n_estimators=1).fit(X, X[:, 0])
+    cells = plot.partial_dependence(trees, X, [0, 1], points=9).data[0]
+    assert all(np.diff([float(label) for label in axis]).min() > 0 for axis in (cells.x, cells.y))
+    root = trees.trees_to_polars()["threshold_text"][0]
+    assert root in plot.tree(trees).layout.annotations[-1].text
+
+
 def test_mistakes_are_named(trees, glass, homes):
     why = trees.explain(homes[0])
     for call, message in [

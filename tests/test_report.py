@@ -161,16 +161,24 @@ def test_other_kinds_of_model(family, homes, tmp_path):
         [expected], rel=1e-3
     )
     model = family.regressor(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]).fit(X, y)
-    share = table(gw.report(model, X, y, path))["Share at or below quantile 1"]
+    share = table(gw.report(model, X, y, path))["Share at or below quantile 0.9"]
     assert share == pytest.approx([(y <= model.predict(X)[:, 1]).mean()], abs=1e-4)
+    losses = [
+        metrics.mean_pinball_loss(y, own, alpha=alpha)
+        for alpha, own in zip((0.1, 0.9), model.predict(X).T, strict=True)
+    ]
+    assert table(path)["Pinball loss"] == pytest.approx([np.mean(losses)], rel=1e-3)
+    assert plot.calibration(model, X, y, output=1).data[1].y == (0.9, 0.9)
     model = family.regressor(objective="survival:aft").fit(X, np.column_stack([y, y]))
     order = np.sign(np.subtract.outer(model.predict(X), model.predict(X)))[y[:, None] > y]
     found = table(gw.report(model, X, np.column_stack([y, y]), path))
     assert found == {"Concordance": pytest.approx([(1 + order.mean()) / 2], abs=1e-4)}
     sparse, targets = scipy.sparse.csr_array(X[:, :1].to_numpy()), np.column_stack([y, -2 * y])
     model = family.regressor().fit(sparse, targets)
-    found = table(gw.report(model, sparse, targets, path))["R²"]
-    assert found == pytest.approx([model.score(sparse, targets)], abs=1e-4)
+    found = table(gw.report(model, sparse, targets, path))["R², output 1"]
+    assert found == pytest.approx([metrics.r2_score(-2 * y, model.predict(sparse)[:, 1])], abs=1e-4)
+    with pytest.raises(gw.DataError, match="the model needs 2"):
+        gw.report(model, sparse, y, path)
 
 
 def test_a_ranker_and_a_booster(homes, tmp_path):
@@ -189,15 +197,43 @@ def test_a_ranker_and_a_booster(homes, tmp_path):
     assert found == pytest.approx([(booster.predict(data) == data.get_label()).mean()], abs=1e-4)
 
 
+def test_effects_overlay_by_position_without_names_but_never_across_scales(matrix, tmp_path):
+    X, y = matrix[0][:, :2], np.exp(matrix[1])
+    glass = gw.ExplainableBoostingRegressor(max_rounds=9, interactions=0).fit(X, y)
+    for objective, expected in [
+        ("reg:squarederror", ["f0", "f1"]),
+        ("reg:gamma", [f"f{at} ({name})" for at in (0, 1) for name in ("Boosted trees", "EBM")]),
+    ]:
+        trees = gw.BoostedTreesRegressor(objective=objective).fit(X, y)
+        text = body(gw.report([trees, glass], X, y, tmp_path / "a.html"))
+        assert sorted(re.findall(r">(f\d.*?)</option>", text)) == expected
+
+
+def test_a_shown_slider_moves_and_nothing_offers_an_upload(homes, tmp_path, monkeypatch, page):
+    monkeypatch.setattr(webbrowser, "open", lambda url: True)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    X, y = homes[0][:99], homes[1][:99]
+    trees = gw.BoostedTreesRegressor(n_estimators=5).fit(X, y)
+    page.goto(gw.show(plot.fit_by_round(trees, X, y, "area")).as_uri())
+    rail = page.locator(".slider-rail-touch-rect")
+    rail.click(position={"x": rail.bounding_box()["width"] - 2, "y": 5})
+    script = "fit => document.querySelector('.figure')._fullData[2].y[0] == fit"
+    page.wait_for_function(script, arg=float(trees.predict(X)[0]), timeout=5000)
+    buttons = page.locator(".modebar-btn").evaluate_all("all => all.map(one => one.dataset.title)")
+    assert buttons and not any(re.search("share|cloud|studio", title, re.I) for title in buttons)
+
+
 def test_a_failed_report_leaves_the_old_file(both, loans, tmp_path):
     (path := tmp_path / "a.html").write_text("precious")
     regressor = gw.BoostedTreesRegressor(n_estimators=1).fit(loans, "age")
+    cox = gw.BoostedTreesRegressor(objective="survival:cox").fit(loans, "age")
     for models, X, y, message in [
         (both, loans, None, "needs labels"),
         (both, loans[:0], "defaulted", "0 rows"),
         (both, loans, ["maybe"] * len(loans), "not among the training labels"),
         (regressor, loans, "income", "is NaN or null"),
         ("model.json", loans, "defaulted", "fitted Glasswood model"),
+        ([regressor, cox], loans, "age", "must predict the same thing"),
         (both * 2, loans, "defaulted", "1 to 3 models"),
     ]:
         with pytest.raises(gw.GlasswoodError, match=message):

@@ -19,6 +19,8 @@ class Cells:
 
     frame: Frame
     positions: list[int]
+    markers: tuple[float, ...] = ()
+    """The numbers that count as missing."""
 
     def take(self, rows: NDArray[np.intp], *, as_numbers: bool = False) -> NDArray[Any]:
         """Rows by features. With `as_numbers`, other values become their ranks."""
@@ -45,6 +47,13 @@ class Cells:
         places = np.empty(len(order), np.intp)
         places[order] = np.arange(len(order))
         return pl.concat(parts, rechunk=True).gather(places)
+
+    def known(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """`column`, with NaN in place of the markers."""
+        cells = self.column(feature, rows)
+        for marker in self.markers:
+            cells = np.where(cells == marker, np.nan, cells)
+        return cells
 
     def column(self, feature: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         """Numbers, or Python objects with None for missing."""

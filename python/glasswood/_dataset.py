@@ -255,6 +255,13 @@ class Dataset:
             return self._base_margin
         return np.column_stack([_vectors.as_floats(each, "base_margin") for each in found]).ravel()
 
+    def _query_numbers(self, notes: dict[str, str]) -> NDArray[np.int64] | None:
+        """Its own queries, else those in the column that training took them from."""
+        ids = self._features.frame.find(notes.get(QUERY_COLUMN))
+        if self._queries is not None or ids is None:
+            return self._queries
+        return _vectors.numbered(ids, self.num_row(), "qid")
+
     def _lend(
         self,
         names: Sequence[str] | None,
@@ -279,19 +286,13 @@ class Dataset:
             raise DataError(
                 f"found 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
             )
-        queries = self._queries
-        if (
-            queries is None
-            and (ids := self._features.frame.find(columns.get(QUERY_COLUMN))) is not None
-        ):
-            queries = _vectors.numbered(ids, rows, "qid")
         return Lent(
             self._features.table(names, may_mix),
             labels if labels.ndim == 2 else labels[:, np.newaxis],
             upper,
             self._weights_by_row(),
             self._margins(columns),
-            queries,
+            self._query_numbers(columns),
         )
 
 

@@ -166,7 +166,7 @@ class Explanation:
         return not isinstance(self._rows, int)
 
     def _column(self, feature: int) -> NDArray[Any]:
-        return self._cells.column(feature, self._row_numbers())
+        return self._cells.known(feature, self._row_numbers())
 
     def _only(self, output: Any) -> "Explanation":
         """That of one class or target."""

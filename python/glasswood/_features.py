@@ -99,6 +99,11 @@ class Features:
             self.names = [renames.get(name, name) for name in self.names]
             self._tables.clear()
 
+    def markers(self, model: _core.Forest | _core.Ebm) -> tuple[float, ...]:
+        """The numbers in it that count as missing to a model."""
+        given = (self._missing, model.missing if isinstance(model, _core.Forest) else None)
+        return tuple(each for each in given if each is not None and not np.isnan(each))
+
     def locate(self, wanted: Sequence[str] | None) -> list[int]:
         """Where in the frame a model that accepted it found its features."""
         if wanted is None or self.names is None:

@@ -99,7 +99,10 @@ class Model:
             _has_classes=self._has_classes,
             _link=model.link,
             _categorical=frozenset(model.categorical),
-            _cells=Cells(*features.frame.snapshot(features.locate(model.feature_names))),
+            _cells=Cells(
+                *features.frame.snapshot(features.locate(model.feature_names)),
+                features.markers(model),
+            ),
             _rows=range(len(values)),
         )
 

@@ -1,5 +1,6 @@
 """One HTML file about a model, or about several side by side."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,12 @@ from ._dataset import Dataset
 from ._explanation import Explanation
 from ._frames import as_frame
 from ._page import Page
-from ._scores import MOST_SURVIVAL_ROWS, Score, is_survival, scores
+from ._scores import MOST_SURVIVAL_ROWS, Score, scores
 from ._tree_model import TreeModel
 from ._vectors import Floats
 from .errors import ParameterError
 from .plot import _style
+from .plot._effects import aligned
 from .plot._quality import calibration_of, residuals_of
 from .plot._rows import Rows, checked
 
@@ -60,12 +62,14 @@ def report(
         for name, each in _named(model).items()
     }
     first = next(iter(everyone.values()))
-    if any(
-        (rows.classes, rows.model._compiled.outputs)
-        != (first.classes, first.model._compiled.outputs)
+    tasks = {
+        (rows.task, str(rows.classes), str(rows.quantiles), rows.model._compiled.outputs)
         for rows in everyone.values()
-    ):
-        raise ParameterError("models in one report must have the same classes or targets")
+    }
+    if len(tasks) > 1:
+        raise ParameterError(
+            "models in one report must predict the same thing, with the same classes"
+        )
     scored = {name: (rows, rows.predict()) for name, rows in everyone.items()}
     for name, rows in everyone.items():
         page.note(f"{name}: {_summary(rows.model)}")
@@ -77,7 +81,9 @@ def report(
     chosen, sampled = _style.sample(
         len(first), int(np.clip(_EXPLAINED_VALUES // widest, 20, _EXPLAINED_ROWS))
     )
-    whys = {name: rows.model.explain(rows.take(chosen).data) for name, rows in everyone.items()}
+    whys = aligned(
+        {name: rows.model.explain(rows.take(chosen).data) for name, rows in everyone.items()}
+    )
     source = f"From {sampled}, drawn at random." if sampled else "From all rows."
     page.heading("Importance")
     page.note(source)
@@ -140,16 +146,16 @@ def _add_accuracy(page: Page, scored: dict[str, tuple[Rows, Floats]]) -> None:
         page.note(
             _verdict(shared[0], (name, table[name]), (trees[0], table[trees[0]])), is_lead=True
         )
-    sampled = _style.sample(len(first), MOST_SURVIVAL_ROWS)[1] if is_survival(first) else ""
+    sampled = _style.sample(len(first), MOST_SURVIVAL_ROWS)[1] if first.is_survival else ""
     page.note(f"On {sampled or f'all {len(first):,} rows'}.")
     page.table(
         ["", *table],
         ([metric, *(f"{own[metric].value:#.4g}" for own in table.values())] for metric in shared),
     )
-    if not is_survival(first):
-        objective = first.model._compiled.objective
-        has_residuals = first.classes is None and not objective.startswith("rank:")
-        page.figures([calibration_of(scored)] + ([residuals_of(scored)] if has_residuals else []))
+    if not first.is_survival:
+        page.figures(
+            [calibration_of(scored)] + ([residuals_of(scored)] if first.task == "values" else [])
+        )
 
 
 def _verdict(
@@ -171,9 +177,21 @@ def _add_features(page: Page, everyone: dict[str, Rows], whys: dict[str, Explana
         for name, strength in zip(why.feature_names, why.importance(), strict=True):
             strengths[name] = max(strengths.get(name, 0), strength)
 
-    def effect(feature: str) -> tuple[str, _style.Figure]:
-        having = {name: why for name, why in whys.items() if feature in why.feature_names}
-        return feature, plot.effects(having, feature)
+    links = list(dict.fromkeys(why._link for why in whys.values()))
+
+    def effects(features: list[str]) -> Iterator[tuple[str, _style.Figure]]:
+        """Models overlay only if they share a scale."""
+        for feature, link in itertools.product(features, links):
+            having = {
+                name: why
+                for name, why in whys.items()
+                if feature in why.feature_names and why._link == link
+            }
+            if having:
+                yield (
+                    feature + f" ({', '.join(having)})" * (len(links) > 1),
+                    plot.effects(having, feature),
+                )
 
     def shapes(why: Any) -> Iterator[tuple[str, _style.Figure]]:
         order = [at for at in np.argsort(-why.importances).tolist() if len(why.axes[at]) <= 2]
@@ -181,12 +199,17 @@ def _add_features(page: Page, everyone: dict[str, Rows], whys: dict[str, Explana
 
     ranked = sorted(strengths, key=lambda name: -strengths[name])
     groups: dict[str, Iterator[tuple[str, _style.Figure]]] = {
-        "Features": map(effect, ranked[:_MOST_ENTRIES])
+        "Features": effects(ranked[:_MOST_ENTRIES])
     }
-    totals = [len(ranked)]
+    totals = [len({(name, why._link) for why in whys.values() for name in why.feature_names})]
     for name, rows in everyone.items():
-        if hasattr(rows.model, "explain_global"):
+        if not hasattr(rows.model, "explain_global"):
+            continue
+        try:
             why = rows.model.explain_global()
+        except ParameterError as error:
+            page.note(f"The terms of {name} are left out: {error}.")
+        else:
             groups[f"Terms of {name}"] = shapes(why)
             totals.append(len(why.feature_names))
     counts = page.browser("features", groups, _MOST_BYTES)
@@ -230,7 +253,7 @@ def _telling_rows(rows: Rows, predictions: Floats) -> dict[int, str]:
     picks = {
         int(order[round(level * (len(order) - 1))]): reason for level, reason in levels.items()
     }
-    if is_survival(rows) or rows.model._compiled.objective.startswith("rank:"):
+    if rows.is_survival or rows.task == "ranking":
         return picks
     if has_classes:
         errors = 1 - predictions[np.arange(len(rows)), rows.y.astype(np.intp)]

@@ -3,16 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn import metrics
 
-from ._training import as_booster, evaluate
+from ._dataset import Dataset
+from ._training import evaluate, train
 from ._vectors import Floats
+from .errors import DataError
 from .plot._rows import Rows
 from .plot._style import sample
 
 # Concordance compares every two rows.
 MOST_SURVIVAL_ROWS = 4000
-_POWERS = {"poisson": 1, "gamma": 2}
+_POWERS = {"poisson": 1, "gamma": 2, "tweedie": 1.5}
 
 
 class Score(NamedTuple):
@@ -20,78 +23,80 @@ class Score(NamedTuple):
     is_loss: bool = True
 
 
-def is_survival(rows: Rows) -> bool:
-    return rows.model._compiled.objective.startswith(("survival", "aft"))
-
-
 def scores(rows: Rows, predictions: Floats) -> dict[str, Score]:
     """By name, the most telling first."""
-    objective, y, weights = rows.model._compiled.objective, rows.y, rows.weights
-    if rows.classes is not None:
-        return _of_classes(y.astype(np.intp), predictions, weights)
-    if is_survival(rows):
+    if rows.task == "classes":
+        return _of_classes(rows, rows.y.astype(np.intp), predictions)
+    if rows.is_survival:
         return {"Concordance": Score(_concordance(rows, predictions[:, 0]), False)}
-    if objective.startswith("rank:"):
-        found = evaluate(
-            as_booster(rows.model), [(rows.data, "")], None, {"eval_metric": ["ndcg@10", "ndcg"]}
-        )
-        return {name.upper(): Score(values[0], False) for _, name, values, _ in found}
-    y = np.broadcast_to(y.reshape(len(y), -1), predictions.shape)
-    if "quantile" in objective:
-        below = np.average(y <= predictions, axis=0, weights=weights)
-        errors = {
-            "Mean absolute error": Score(
-                metrics.mean_absolute_error(y, predictions, sample_weight=weights)
-            )
-        }
-        return errors | {
-            f"Share at or below quantile {at}": Score(share, False)
-            for at, share in enumerate(below)
-        }
-    deviances = {
-        f"{name.title()} deviance": Score(
-            metrics.mean_tweedie_deviance(
-                y.ravel(),
-                predictions.ravel(),
-                power=power,
-                sample_weight=weights.repeat(y.shape[1]),
-            )
-        )
-        for name, power in _POWERS.items()
-        if name in objective
-    }
-    return deviances | {
-        "RMSE": Score(metrics.root_mean_squared_error(y, predictions, sample_weight=weights)),
-        "Mean absolute error": Score(
-            metrics.mean_absolute_error(y, predictions, sample_weight=weights)
-        ),
-        **(
-            {"R²": Score(metrics.r2_score(y, predictions, sample_weight=weights), False)}
-            if len(y) > 1
-            else {}
-        ),
+    if rows.task == "ranking":
+        return _of_ranking(rows, predictions[:, 0])
+    if rows.task == "quantiles":
+        return _of_quantiles(rows, predictions)
+    count = predictions.shape[1]
+    return {
+        name + f", output {at}" * (count > 1): score
+        for at in range(count)
+        for name, score in _of_values(rows, rows.observed(at), predictions[:, at]).items()
     }
 
 
-def _of_classes(
-    y: np.typing.NDArray[np.intp], chances: Floats, weights: Floats
-) -> dict[str, Score]:
+def _of_values(rows: Rows, y: Floats, predictions: Floats) -> dict[str, Score]:
+    found, options = {}, {"sample_weight": rows.weights}
+    for name, power in _POWERS.items():
+        if name not in rows.model._compiled.objective:
+            continue
+        for row in np.flatnonzero(y <= 0 if name == "gamma" else y < 0)[:1]:
+            raise DataError(f"the label in row {row} is {y[row]}, which no {name} model gives")
+        title = f"{name.title()} deviance" + f" at power {power}" * (name == "tweedie")
+        found[title] = Score(metrics.mean_tweedie_deviance(y, predictions, power=power, **options))
+    found["RMSE"] = Score(metrics.root_mean_squared_error(y, predictions, **options))
+    found["Mean absolute error"] = Score(metrics.mean_absolute_error(y, predictions, **options))
+    if len(y) > 1:
+        found["R²"] = Score(metrics.r2_score(y, predictions, **options), False)
+    return found
+
+
+def _of_quantiles(rows: Rows, predictions: Floats) -> dict[str, Score]:
+    errors, alphas = rows.y.reshape(len(rows), -1) - predictions, np.array(rows.quantiles)
+    losses = np.maximum(alphas * errors, (alphas - 1) * errors).mean(axis=1)
+    shares = np.average(errors <= 0, axis=0, weights=rows.weights)
+    found = {"Pinball loss": Score(np.average(losses, weights=rows.weights))}
+    return found | {
+        f"Share at or below quantile {alpha:g}": Score(share, False)
+        for alpha, share in zip(alphas, shares, strict=True)
+    }
+
+
+def _of_classes(rows: Rows, y: NDArray[np.intp], chances: Floats) -> dict[str, Score]:
+    found, weights = {}, rows.weights
     if chances.shape[1] == 1:
         chances = np.column_stack([1 - chances[:, 0], chances[:, 0]])
-    right = chances[np.arange(len(y)), y]
-    found = {"Log loss": Score(np.average(-np.log(right.clip(1e-15)), weights=weights))}
-    if chances.shape[1] == 2 and len(np.unique(y[weights > 0])) == 2:
-        found["AUC"] = Score(metrics.roc_auc_score(y, chances[:, 1], sample_weight=weights), False)
-    return found | {
-        "Accuracy": Score(np.average(chances.argmax(axis=1) == y, weights=weights), False)
-    }
+    if rows.model._compiled.objective != "binary:hinge":
+        right = chances[np.arange(len(y)), y] / chances.sum(axis=1)
+        found["Log loss"] = Score(np.average(-np.log(right.clip(1e-15)), weights=weights))
+        if chances.shape[1] == 2 and len(np.unique(y[weights > 0])) == 2:
+            area = metrics.roc_auc_score(y, chances[:, 1], sample_weight=weights)
+            found["AUC"] = Score(area, False)
+    found["Accuracy"] = Score(np.average(chances.argmax(axis=1) == y, weights=weights), False)
+    return found
+
+
+def _of_ranking(rows: Rows, predictions: Floats) -> dict[str, Score]:
+    """The core's metrics, of a model without trees whose base margins are the predictions."""
+    queries = rows.data._query_numbers(rows.model._compiled.attributes)
+    nothing = np.zeros((len(rows), 1))
+    data = Dataset(nothing, rows.y, weight=rows.weights, base_margin=predictions, qid=queries)
+    empty = train({"objective": "rank:ndcg", "eval_metric": ["ndcg@10", "ndcg"]}, data, 0)
+    found = evaluate(empty, [(data, "X")], None)
+    return {name.upper(): Score(values[0], False) for _, name, values, _ in found}
 
 
 def _concordance(rows: Rows, predictions: Floats) -> float:
     """Harrell's: the share of the couples with a known order that the model gets right."""
     chosen = sample(len(rows), MOST_SURVIVAL_ROWS)[0]
     y, longevity, weights = rows.y[chosen], predictions[chosen], rows.weights[chosen]
-    if rows.model._compiled.objective == "survival:cox":
+    if rows.task == "hazards":
         lower, upper, longevity = np.abs(y), np.where(y > 0, y, np.inf), -longevity
     else:
         lower, upper = y.T if y.ndim == 2 else (y, y)

@@ -84,11 +84,18 @@ def with_rows(why: Any) -> Explanation:
     return why
 
 
-def chosen_outputs(names: list[Any] | None, output: Any) -> tuple[list[int], list[Any], str]:
+def chosen_outputs(
+    names: list[Any] | None, output: Any, link: str | None
+) -> tuple[list[int], list[str], str]:
     """The positions and names of the outputs to draw, and a note if one was picked."""
     if output is None:
-        return list(range(len(names or [None]))), names or [None], ""
-    return [find_output(output, names)], [output], f"class {_style.text(output, 30)}"
+        return (
+            list(range(len(names or [0]))),
+            [_style.output_name(name, link) for name in names or [0]],
+            "",
+        )
+    at = find_output(output, names)
+    return [at], [""], _style.output_note(names, at, link)
 
 
 def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int = 10) -> Figure:
@@ -103,28 +110,27 @@ def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int 
     """
     if not isinstance(why, LocalExplanation):
         with_rows(why)
-    if (row is None and len(why) != 1) or not -len(why) <= (row or 0) < len(why):
+    if (row is None and len(why) != 1) or (row or 0) not in range(-len(why), len(why)):
         raise ParameterError(f"a waterfall is of one row; pick it from the {len(why)} with row=")
     row = (row or 0) % len(why)
     if isinstance(why, LocalExplanation):
-        shares, bases = (
-            why.scores[row].reshape(len(why.feature_names), -1),
-            np.atleast_1d(why.base_values[row]),
-        )
-        cells, names = why._cells.take(np.array([row]))[0], why._outputs
-        values = [", ".join(cell_text(cells[at]) for at in term) for term in why.term_features]
+        bases, names, terms = np.atleast_1d(why.base_values[row]), why._outputs, why.term_features
+        shares, number = why.scores[row].reshape(len(terms), len(bases)), np.array([row])
     else:
-        shares, bases = (each[row] for each in why._cube())
-        cells, names = why._cells.take(why._row_numbers()[[row]])[0], why.output_names
-        values = [cell_text(cell) for cell in cells]
+        (shares, bases), names = (each[row] for each in why._cube()), why.output_names
+        terms, number = [(at,) for at in range(len(shares))], why._row_numbers()[[row]]
     margins = bases + shares.sum(axis=0)
     likeliest = int(margins.argmax()) if why._link == "mlogit" else 0
     at = likeliest if output is None else find_output(output, names)
     order, _ = strongest(np.abs(shares[:, at]), top + (len(shares) == top + 1), "")
     steps = shares[order, at].tolist()
+    values = {
+        each: ", ".join(cell_text(why._cells.known(feature, number)[0]) for feature in terms[each])
+        for each in order
+    }
     whole = [f"{why.feature_names[each]} = {values[each]}" for each in order]
     short = [
-        f"{_style.shortened(why.feature_names[each], 32)} = {_style.shortened(values[each], 20)}"
+        f"{_style.shortened(why.feature_names[each], 32)} = {_style.shortened(values[each], 26)}"
         for each in order
     ]
     if len(order) < len(shares):
@@ -177,7 +183,7 @@ def waterfall(why: Any, row: int | None = None, *, output: Any = None, top: int 
         ],
     }
     notes = [
-        f"class {_style.text(names[at], 30)}" if names else "",
+        _style.output_note(names, at, why._link),
         _prediction(why._link, margins, at),
     ]
     return _style.figure([trace], "From the base value to this row", notes, xaxis=axis, **layout)
@@ -195,7 +201,7 @@ def beeswarm(
     why: Explanation, *, output: Any = None, top: int = 12, max_rows: int = 1000
 ) -> Figure:
     """Each row's Shapley value for the strongest features, coloured by the feature's own value."""
-    outputs, names, picked = chosen_outputs(with_rows(why).output_names, output)
+    outputs, names, picked = chosen_outputs(with_rows(why).output_names, output, why._link)
     cube = why._cube()[0]
     order, note = strongest(np.abs(cube[..., outputs]).mean(axis=(0, 2)), top, "features")
     rows, sampled = _style.sample(len(why), max_rows)
@@ -271,7 +277,7 @@ def interactions(why: Explanation, *, output: Any = None, top: int = 15) -> Figu
     with_rows(why)
     if why.interactions is None:
         raise ParameterError("this needs model.explain(X, interactions=True)")
-    outputs, _, picked = chosen_outputs(why.output_names, output)
+    outputs, _, picked = chosen_outputs(why.output_names, output, why._link)
     count = len(why.feature_names)
     squares = np.reshape(why.interactions, (len(why), count, count, -1))
     strengths = 2 * np.mean([np.abs(squares[..., at]).mean(axis=0) for at in outputs], axis=0)
@@ -291,5 +297,5 @@ def interactions(why: Explanation, *, output: Any = None, top: int = 15) -> Figu
             "colorbar": {"title": {"text": title}},
         },
     }
-    over = "mean over the classes" if len(outputs) > 1 else picked
+    over = "mean over the outputs" if len(outputs) > 1 else picked
     return _style.figure([cells], "Interactions", [over, note], **layout)

@@ -1,5 +1,6 @@
 """How the prediction depends on one feature, or on two."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .._dependence import find_feature
 from .._explanation import Explanation
 from .._vectors import Floats
-from ..errors import ParameterError
+from ..errors import DataError, ParameterError
 from . import _style
 from ._contributions import chosen_outputs, with_rows
 from ._rows import checked
@@ -31,7 +32,7 @@ def dependence(
     max_rows: int = 2000,
 ) -> Figure:
     """Each row's Shapley value for a feature against its value, coloured by another feature."""
-    outputs, names, picked = chosen_outputs(with_rows(why).output_names, output)
+    outputs, names, picked = chosen_outputs(with_rows(why).output_names, output, why._link)
     at = find_feature(feature, why.feature_names)
     rows, sampled = _style.sample(len(why), max_rows)
     spread, values = _spread(why, at, rows), why._cube()[0][rows, at]
@@ -93,17 +94,15 @@ def effects(
     Given several models' explanations of the same rows by name, it overlays them. Each is then
     centred, over the rows and over any classes, because models choose such constants freely.
     """
-    named = dict(explanations) if isinstance(explanations, Mapping) else {"": explanations}
-    if (
-        not 1 <= len(named) <= len(COLOURS)
-        or len({(len(with_rows(why)), str(why.output_names)) for why in named.values()}) > 1
-    ):
+    named = aligned(explanations if isinstance(explanations, Mapping) else {"": explanations})
+    kinds = {(len(why), str(why.output_names), why._link) for why in named.values()}
+    if len(named) > len(COLOURS) or len(kinds) != 1:
         raise ParameterError(
-            f"effects takes 1 to {len(COLOURS)} explanations of the same rows and classes"
+            f"effects takes 1 to {len(COLOURS)} explanations of the same rows, classes and scale"
         )
     first = next(iter(named.values()))
     at = find_feature(feature, first.feature_names)
-    outputs, names, picked = chosen_outputs(first.output_names, output)
+    outputs, names, picked = chosen_outputs(first.output_names, output, first._link)
     spread = _spread(first, at, slice(None))
     places, groups = spread.groups()
     may_overlay = len(named) == 1 and 1 < len(outputs) <= len(COLOURS)
@@ -142,6 +141,24 @@ def effects(
         notes,
         **layout,
     )
+
+
+def aligned(explanations: Mapping[str, Explanation]) -> dict[str, Explanation]:
+    """Features without names match by position, so they take those of another model."""
+
+    def has_names(why: Explanation) -> bool:
+        return any(
+            name not in (f"f{at}", f"feature_{at:04}") for at, name in enumerate(why.feature_names)
+        )
+
+    ordered = sorted(map(with_rows, explanations.values()), key=lambda why: not has_names(why))
+    by_width = {len(why.feature_names): why.feature_names for why in reversed(ordered)}
+    return {
+        name: why
+        if has_names(why)
+        else dataclasses.replace(why, feature_names=by_width[len(why.feature_names)])
+        for name, why in explanations.items()
+    }
 
 
 def _summaries(values: Floats, groups: list[Any]) -> Floats:
@@ -225,8 +242,10 @@ def partial_dependence(
     if not 1 <= len(listed) <= 2:
         raise ParameterError("a plot of partial dependence takes one feature or two")
     compiled = checked(model)._compiled
-    outputs, names, picked = chosen_outputs(model._output_names(), output)
+    outputs, names, picked = chosen_outputs(model._output_names(), output, compiled.link)
     table = model.partial_dependence(X, listed, **options)
+    if not len(table):
+        raise DataError("a feature has no values in X to make a grid of; pass grid=")
     axes = [table[:, at].unique(maintain_order=True) for at in range(len(listed))]
     if np.prod([len(axis) for axis in axes]) * compiled.outputs != len(table):
         raise ParameterError("grid must not repeat a value")
@@ -236,10 +255,19 @@ def partial_dependence(
     measure = (
         _style.on_scale("mean margin", compiled.link) if options.get("output_margin") else measure
     )
-    labels = [_style.distinct(map(cell_text, axis.to_list())) for axis in axes]
-    titles = [{"title": {"text": _style.text(axis.name, 60)}} for axis in axes]
-    is_categorical = find_feature(listed[0], compiled.labels) in compiled.categorical
-    scale = None if is_categorical else Ordered.of(axes[0].to_list())
+    scales = [
+        None
+        if find_feature(feature, compiled.labels) in compiled.categorical
+        else Ordered.of(axis.to_list())
+        for feature, axis in zip(listed, axes, strict=True)
+    ]
+    labels = [
+        _style.distinct(
+            map(cell_text, axis.to_list()) if own is None else map(own.label, own.values)
+        )
+        for own, axis in zip(scales, axes, strict=True)
+    ]
+    titles, scale = [{"title": {"text": _style.text(axis.name, 60)}} for axis in axes], scales[0]
     may_overlay, note = len(axes) == 1 and len(outputs) <= len(COLOURS), ""
     colours = COLOURS if may_overlay else [BLUE] * len(outputs)
     layout: Layout

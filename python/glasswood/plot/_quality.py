@@ -44,6 +44,9 @@ def calibration_of(scored: Mapping[str, tuple[Rows, Floats]], output: Any = None
                 1.0 * (predictions.argmax(axis=1) == rows.y),
             )
             titles = ("probability of the likeliest class", "share of rows where it is right")
+        elif rows.task == "quantiles":
+            observed, level = (observed <= predicted).astype(np.float64), rows.quantiles[at]
+            titles = (f"predicted quantile {level:g}", "share of labels at or below it")
         elif rows.classes is not None:
             label = _style.text(rows.classes[-1] if output is None else output, 30)
             titles = (f"predicted probability of {label}", "observed share")
@@ -55,15 +58,27 @@ def calibration_of(scored: Mapping[str, tuple[Rows, Floats]], output: Any = None
             )
         )
     ends = [pick(np.concatenate([trace["x"] for trace in traces])) for pick in (np.min, np.max)]
-    is_ranking = rows.model._compiled.objective.startswith("rank")
-    ideal = _style.line(ends, ends, MUTED, line=DOTTED, showlegend=False, hoverinfo="skip")
+    ideal = _style.line(
+        ends,
+        [level] * 2 if rows.task == "quantiles" else ends,
+        MUTED,
+        line=DOTTED,
+        showlegend=False,
+        hoverinfo="skip",
+    )
     return _style.figure(
-        traces + [ideal] * (not is_ranking),
+        traces + [ideal] * (rows.task != "ranking"),
         "Calibration",
-        ["rows grouped by their prediction", "bars are two standard errors"],
+        [_which(rows, output), "rows grouped by their prediction", "bars are two standard errors"],
         xaxis={"title": {"text": titles[0]}, "zeroline": False},
         yaxis={"title": {"text": titles[1]}, "zeroline": False},
         showlegend=len(scored) > 1,
+    )
+
+
+def _which(rows: Rows, output: Any) -> str:
+    return _style.output_note(
+        None if rows.classes else rows.model._output_names(), rows.output(output), None
     )
 
 
@@ -126,6 +141,7 @@ def residuals_of(
         dots + lines,
         "Residuals",
         [
+            _which(rows, output),
             f"dots are {note}" if note else "",
             "zoom out for the tails" * any(view[2] for view in views),
         ],

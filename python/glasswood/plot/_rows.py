@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _labels, _vectors
+from .. import _core, _labels, _vectors
 from .._cells import Cells
 from .._dataset import Dataset
 from .._dependence import find_feature
@@ -17,6 +17,13 @@ from .._model import Model
 from .._vectors import Floats
 from ..errors import DataError, DataTypeError, ParameterError
 from ._scales import Spread
+
+# How their objectives' names start, in any of the libraries whose models we read.
+_TASKS = {
+    "ranking": ("rank", "lambdarank"),
+    "hazards": ("survival:cox",),
+    "lifetimes": ("survival:aft", "aft"),
+}
 
 
 class Rows:
@@ -58,14 +65,40 @@ class Rows:
             qid=_vectors.resolve(frame, qid, "qid"),
         )
         self.data = data
-        _vectors.check_present(self.y.reshape(len(self), -1)[:, 0], "label")
         self.classes: list[Any] | None = None if known is None else known.tolist()
-        count = max(2, compiled.outputs)
-        gives_chances = compiled.link == "mlogit" or (
-            compiled.link == "logit" and compiled.outputs == 1
+        count, is_binary = (
+            max(2, compiled.outputs),
+            compiled.link == "logit" or compiled.objective.startswith("binary"),
         )
-        if known is None and gives_chances and np.isin(self.y, range(count)).all():
+        may_have_classes = self.model._has_classes or (is_binary and compiled.outputs == 1)
+        if known is None and may_have_classes and np.isin(self.y, range(count)).all():
             self.classes = list(range(count))
+        self.quantiles = _quantiles(model)
+        self.task = "classes" if self.classes else "quantiles" if self.quantiles else "values"
+        self.task = next(
+            (task for task, names in _TASKS.items() if compiled.objective.startswith(names)),
+            self.task,
+        )
+        self._check()
+
+    def _check(self) -> None:
+        y, outputs = self.y.reshape(len(self), -1), self.model._compiled.outputs
+        widths = {"values": [outputs], "quantiles": [1, outputs], "lifetimes": [1, 2]}.get(
+            self.task, [1]
+        )
+        if self.model._has_classes and not self.classes:
+            raise DataError(f"the labels must be classes from 0 to {outputs - 1}")
+        if y.shape[1] not in widths:
+            raise DataError(f"y has {y.shape[1]} column(s), but the model needs {widths[-1]}")
+        _vectors.check_present(np.abs(y).max(axis=1), "label")
+        for row in np.flatnonzero(np.isinf(y).any(axis=1) & (self.task != "lifetimes"))[:1]:
+            raise DataError(f"the label in row {row} is infinite; drop the row")
+        if not (0 < self.weights.max() < np.inf and self.weights.min() >= 0):
+            raise DataError("weights must be finite and not negative, and one must be positive")
+
+    @property
+    def is_survival(self) -> bool:
+        return self.task in ("hazards", "lifetimes")
 
     def __len__(self) -> int:
         return self.data.num_row()
@@ -94,8 +127,10 @@ class Rows:
 
     def observed(self, output: int) -> Floats:
         """What an output predicts: its target, or 1 for the rows of its class."""
-        if self.model._compiled.objective.startswith(("survival", "aft")):
-            raise ParameterError("censored times have no residuals")
+        if self.is_survival:
+            raise ParameterError(
+                "this plot compares predictions with labels, which censoring forbids"
+            )
         if self.model._has_classes:
             return np.asarray(self.y == output, np.float64)
         return self.y if self.y.ndim == 1 else self.y[:, output]
@@ -103,10 +138,22 @@ class Rows:
     def spread(self, feature: str | int) -> Spread:
         compiled, features = self.model._compiled, self.data._features
         at = find_feature(feature, compiled.labels)
-        cells = Cells(features.frame, features.locate(compiled.feature_names))
-        return Spread(
-            compiled.labels[at], cells.column(at, np.arange(len(self))), at in compiled.categorical
+        cells = Cells(
+            features.frame, features.locate(compiled.feature_names), features.markers(compiled)
         )
+        return Spread(
+            compiled.labels[at], cells.known(at, np.arange(len(self))), at in compiled.categorical
+        )
+
+
+def _quantiles(model: Any) -> list[float]:
+    """Empty unless the model predicts quantiles, and knows which."""
+    compiled = model._compiled
+    if isinstance(compiled, _core.Forest):
+        is_known = compiled.objective == "reg:quantileerror"
+        return _core.Params([], compiled).quantile_alpha if is_known else []
+    alphas = model.quantile_alpha if compiled.objective.startswith("quantile") else None
+    return [] if alphas is None else np.ravel(alphas).tolist()
 
 
 def checked(model: Any) -> Model:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 from collections import Counter
 from typing import Any, Self
 
@@ -42,7 +43,8 @@ class Ordered:
             return cls(np.array(cells, np.float64))
         series = pl.Series(cells, strict=False)
         if series.dtype in (pl.Date, pl.Datetime):
-            return cls(series.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6, is_date=True)
+            zone = "UTC" if getattr(series.dtype, "time_zone", None) else ""
+            return cls(series.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6, True, zone)
         seconds = series.cast(pl.Duration("us")).cast(pl.Float64).to_numpy() / 1e6
         reach = np.nanmax(np.abs(seconds))
         unit = next((name for name, size in _UNITS.items() if reach >= 2 * size), "seconds")
@@ -53,9 +55,17 @@ class Ordered:
         numbers = np.asarray(values, np.float64)
         return (numbers * 1e3).round().astype("M8[ms]") if self.is_date else numbers
 
+    @functools.cached_property
+    def _digits(self) -> int:
+        """Enough for values that lie close together, far from zero."""
+        low, high = _finite_range(self.values)
+        return 4 + (
+            int(np.log10(max(abs(low), abs(high)) / (high - low)).clip(0)) if high > low else 0
+        )
+
     def label(self, value: float) -> str:
         if not self.is_date or not np.isfinite(value):
-            return _style.number(value)
+            return _style.number(value, self._digits)
         return str(np.datetime64(round(value), "s")).replace("T", " ").removesuffix(" 00:00:00")
 
     def view(self, weights: Floats | None = None) -> tuple[float, float, str]:
@@ -93,6 +103,12 @@ class Spread:
     it, or by category."""
 
     def __init__(self, name: str, cells: NDArray[Any], is_categorical: bool = False) -> None:
+        if not is_categorical and any(isinstance(cell, str) for cell in cells.tolist()):
+            # An EBM reads such text as numbers.
+            texts = pl.Series(
+                [None if is_missing(cell) else str(cell).strip() for cell in cells], dtype=pl.String
+            )
+            cells = texts.cast(pl.Float64, strict=False).to_numpy()
         self.ordered = None if is_categorical else Ordered.of(cells)
         # A fixed, even scatter within a category.
         self._jitter = (np.arange(len(cells)) * 0.618034 % 1 - 0.5) * 0.6
@@ -153,7 +169,7 @@ class Spread:
 
 def side_panel(labels: list[str]) -> Layout:
     """A narrow horizontal axis to the right of the main one, with a place for each label."""
-    places = {"tickvals": list(range(len(labels))), "ticktext": labels, "tickangle": 0}
+    places = {"tickvals": list(range(len(labels))), "ticktext": labels}
     fixed = {"showgrid": False, "zeroline": False, "fixedrange": True}
     return (
         places | fixed | {"range": [-0.6, len(labels) - 0.4], "domain": [1 - 0.09 * len(labels), 1]}

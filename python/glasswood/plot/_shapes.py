@@ -46,7 +46,7 @@ class _Term:
     """Its tables have an axis for the outputs."""
 
     def __init__(self, why: GlobalExplanation, at: int, output: Any) -> None:
-        self.outputs, self.names, self._picked = chosen_outputs(why._outputs, output)
+        self.outputs, self.names, self._picked = chosen_outputs(why._outputs, output, why._link)
         self.name, self.axes = why.feature_names[at], why.axes[at]
         self.features = [why._columns[feature] for feature in why.term_features[at]]
         self.scores = why.scores[at].reshape(*why.scores[at].shape[: len(self.axes)], -1)
@@ -93,6 +93,8 @@ def _steps(term: _Term) -> Figure:
     first, last = (finite.min(), finite.max()) if len(finite) else (0, 0)
     room = (last - first) / 20 or 1
     scale.values = np.nan_to_num(scale.values, posinf=last + room, neginf=first - room)
+    if first == last and len(scale.values) == 2:
+        scale.values = np.array([first - room / 2, last + room / 2])
     low, high, note = scale.view(term.weights[1:-1])
     x, bins = scale.shown(scale.values), [*range(1, len(term.scores) - 1), -2]
 

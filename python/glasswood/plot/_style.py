@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..errors import ParameterError
+
 Figure: TypeAlias = Any
 Trace: TypeAlias = dict[str, Any]
 Layout: TypeAlias = dict[str, Any]
@@ -94,7 +96,7 @@ def by_output(
         trace["visible"] = owner == 0
     buttons = [
         {
-            "label": f"class {label}",
+            "label": label,
             "args": [{"visible": [owner == at for owner in owners]}, list(range(len(owners)))],
         }
         for at, label in enumerate(labels)
@@ -126,14 +128,22 @@ def distinct(values: Iterable[Any], longest: int = 36) -> list[str]:
     return labels
 
 
-def number(value: float) -> str:
-    """Four digits, but whole numbers such as years and codes in full."""
-    is_whole = abs(value) < 1e10 and (value % 1 == 0 or abs(value) >= 1000)
-    return f"{value:.0f}" if is_whole else f"{value:.4g}"
+def number(value: float, digits: int = 4) -> str:
+    """So many digits, but whole numbers such as years and codes in full."""
+    is_whole = abs(value) < 1e10 and (value % 1 == 0 or abs(value) >= 10 ** (digits - 1))
+    return f"{value:.0f}" if is_whole else f"{value:.{digits}g}"
 
 
 def on_scale(quantity: str, link: str | None) -> str:
     return f"{quantity} ({_SCALES[link]})" if link in _SCALES else quantity
+
+
+def output_name(name: Any, link: str | None) -> str:
+    return f"{'class' if link == 'mlogit' else 'output'} {name}"
+
+
+def output_note(names: list[Any] | None, at: int, link: str | None) -> str:
+    return text(output_name(names[at], link), 36) if names else ""
 
 
 def rows_axis(count: int, **axis: Any) -> Layout:
@@ -195,6 +205,8 @@ def count_bars(x: Any, counts: Any, total: float | None = None, **options: Any) 
 
 def sample(count: int, most: int) -> tuple[Any, str]:
     """Row numbers, always the same, and a note if they are not all."""
+    if most < 1:
+        raise ParameterError(f"max_rows must be at least 1, not {most}")
     if count <= most:
         return np.arange(count), ""
     rows = np.sort(np.random.default_rng(0).choice(count, most, replace=False))

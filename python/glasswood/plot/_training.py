@@ -144,7 +144,7 @@ def fit_by_round(
     for axis in {"xaxis", "xaxis2"} & layout.keys():
         layout[axis]["anchor"] = "y2"
     names = trees._output_names()
-    notes = [note, f"class {_style.text(names[at], 30)}" if names else "", spread.note]
+    notes = [note, _style.output_note(names, at, trees._forest.link), spread.note]
     figure = _style.figure(
         fixed + first, "The fit, round by round", notes, height=680, showlegend=True, **layout
     )

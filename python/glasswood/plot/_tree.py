@@ -86,7 +86,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, root: int | None = N
     names, output = trees._output_names(), listed[0].output
     notes = [
         f"{leaves[listed[0].node]:,} leaves",
-        f"class {_style.text(names[output], 30)}" if names else "",
+        _style.output_note(names, output, forest.link),
         _style.on_scale("leaves add to the margin", forest.link),
     ]
     return _style.figure(
@@ -123,11 +123,8 @@ def _box(node: Node, hidden_leaves: int) -> dict[str, Any]:
 def _question(node: Node, longest: int) -> str:
     if node.categories is None:
         shown = node.shown
-        return (
-            f"&lt; {shown:.{7 if longest < 99 else 17}g}"
-            if isinstance(shown, float)
-            else f"&lt; {shown}"
-        )
+        is_brief = isinstance(shown, float) and abs(shown) < 1e4 and longest < 99
+        return f"&lt; {shown:.7g}" if is_brief else f"&lt; {node.threshold_text}"
     listed, others = ", ".join(node.categories), len(node.categories) - 1
     if len(listed) <= longest or others < 1:
         return f"is {_style.text(listed, longest)}"

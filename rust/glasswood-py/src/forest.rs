@@ -135,6 +135,11 @@ impl PyForest {
     }
 
     #[getter]
+    fn missing(&self) -> Option<f64> {
+        self.0.schema().missing()
+    }
+
+    #[getter]
     fn intercepts(&self) -> &[f64] {
         self.0.intercepts()
     }

@@ -40,6 +40,11 @@ impl PyParams {
     }
 
     #[getter]
+    fn quantile_alpha(&self) -> Vec<f64> {
+        self.0.quantile_alpha.clone()
+    }
+
+    #[getter]
     fn rounds(&self) -> usize {
         self.0.n_estimators
     }
