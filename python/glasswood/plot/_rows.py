@@ -65,27 +65,29 @@ class Rows:
             qid=_vectors.resolve(frame, qid, "qid"),
         )
         self.data = data
-        self.classes: list[Any] | None = None if known is None else known.tolist()
-        count, is_binary = (
-            max(2, compiled.outputs),
-            compiled.link == "logit" or compiled.objective.startswith("binary"),
+        self.classes: list[Any] | None = (
+            self._numbered_classes() if known is None else known.tolist()
         )
-        may_have_classes = self.model._has_classes or (is_binary and compiled.outputs == 1)
-        if known is None and may_have_classes and np.isin(self.y, range(count)).all():
-            self.classes = list(range(count))
         self.quantiles = _quantiles(model)
-        self.task = "classes" if self.classes else "quantiles" if self.quantiles else "values"
-        self.task = next(
-            (task for task, names in _TASKS.items() if compiled.objective.startswith(names)),
-            self.task,
+        named_tasks = (
+            task for task, names in _TASKS.items() if compiled.objective.startswith(names)
         )
+        other = "classes" if self.classes else "quantiles" if self.quantiles else "values"
+        self.task = next(named_tasks, other)
         self._check()
+
+    def _numbered_classes(self) -> list[int] | None:
+        """Those of a booster, unless its labels are shares."""
+        compiled = self.model._compiled
+        is_binary = compiled.link == "logit" or compiled.objective.startswith("binary")
+        may_have_classes = self.model._has_classes or (is_binary and compiled.outputs == 1)
+        classes = list(range(max(2, compiled.outputs)))
+        return classes if may_have_classes and np.isin(self.y, classes).all() else None
 
     def _check(self) -> None:
         y, outputs = self.y.reshape(len(self), -1), self.model._compiled.outputs
-        widths = {"values": [outputs], "quantiles": [1, outputs], "lifetimes": [1, 2]}.get(
-            self.task, [1]
-        )
+        by_task = {"values": [outputs], "quantiles": [1, outputs], "lifetimes": [1, 2]}
+        widths = by_task.get(self.task, [1])
         if self.model._has_classes and not self.classes:
             raise DataError(f"the labels must be classes from 0 to {outputs - 1}")
         if y.shape[1] not in widths:
