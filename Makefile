@@ -31,6 +31,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/fit.py headline
 	.venv-bench/bin/python benches/fit.py other
 	.venv-bench/bin/python benches/accuracy.py
+	.venv-bench/bin/python benches/defaults.py
 	.venv-bench/bin/python benches/tasks.py speed
 	.venv-bench/bin/python benches/tasks.py methods
 	.venv-bench/bin/python benches/tasks.py scores

@@ -19,8 +19,9 @@ SHAPES = st.fixed_dictionaries(
         "sampling_method": st.sampled_from(["uniform", "gradient_based"]),
         "num_parallel_tree": st.sampled_from([1, 2]),
         "min_child_weight": st.sampled_from([0, 0.5]),
+        "extra_trees": st.sampled_from([0, 0.5]),
     }
-)
+) | st.fixed_dictionaries({"grow_policy": st.just("symmetric"), "alpha": st.sampled_from([0, 0.5])})
 
 
 def fit(params, seed):

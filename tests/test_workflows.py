@@ -54,7 +54,7 @@ def test_estimators_take_functions_and_apply_weights(matrix, rng):
         return p - y, p * (1 - p)
 
     own, plain = (
-        gw.BoostedTreesClassifier(objective=each, base_score=0.5, n_estimators=5, max_depth=3).fit(
+        xgb.XGBClassifier(objective=each, base_score=0.5, n_estimators=5, max_depth=3).fit(
             X, y, weights
         )
         for each in (logistic, None)

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from . import _core, _labels, _vectors, _wishes
 from ._cells import Cells
 from ._estimator import Estimator
+from ._intervals import digest
 from ._read_only import read_only
 from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
 from ._values import as_cuts
@@ -88,6 +89,9 @@ class AdditiveModel(Estimator):
     @property
     def _has_outputs(self) -> bool:
         return self._compiled.outputs > 1
+
+    def _digest(self) -> int:
+        return digest([*self.term_scores_, self.intercept_])
 
     def _current(self) -> _core.Ebm:
         """The model with whatever the user has written to its tables."""

@@ -14,19 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _core, _labels
 from ._booster import Booster
+from ._choice import ROUNDS, Choice, choose
 from ._custom import EstimatorMetrics, from_estimator_objective
-from ._estimator import Estimator, Part, as_seed, eval_parts
+from ._dataset import Dataset
+from ._estimator import Estimator, Part, as_seed, eval_parts, restoring
 from ._loading import load
 from ._model import Rounds
-from ._training import evaluate, train
+from ._training import as_booster, evaluate, train
 from ._tree_model import TreeModel
 from ._vectors import Floats
 from .callbacks import EvalsLog, TrainingCallback
 from .errors import ParameterError
 
-# The default of XGBoost's estimators; that of its `train` is 10.
-_ROUNDS = 100
 _CLASSES_NOTE = "classes"
+_CHOICE_NOTE = "chosen_params"
 # The parameters that the estimator itself applies. All others go to `train`.
 _OWN_PARAMETERS = (
     "early_stopping_rounds",
@@ -45,6 +46,7 @@ class BoostedTrees(TreeModel, Estimator):
     max_leaves: int | None = None
     grow_policy: str | None = None
     max_bin: int | None = None
+    extra_trees: float | None = None
     min_child_weight: float | None = None
     gamma: float | None = None
     reg_alpha: float | None = None
@@ -61,6 +63,7 @@ class BoostedTrees(TreeModel, Estimator):
     interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
     max_cat_to_onehot: int | None = None
     max_cat_threshold: int | None = None
+    min_cat_to_encode: int | None = None
     enable_categorical: bool | None = None
     objective: str | Callable[..., tuple[Any, Any]] | None = None
     num_class: int | None = None
@@ -91,7 +94,7 @@ class BoostedTrees(TreeModel, Estimator):
     feature_types: Sequence[str] | None = None
     importance_type: str | None = None
 
-    _logs_by_default: ClassVar[bool] = False
+    _has_xgboost_defaults: ClassVar[bool] = False
 
     def set_params(self, **params: Any) -> Self:
         """Sets parameters by name or by any of XGBoost's aliases."""
@@ -139,6 +142,7 @@ class BoostedTrees(TreeModel, Estimator):
         training, evals, classes = self._datasets(
             given, parts, self.missing, feature_types=self.feature_types
         )
+        earlier = load(earlier) if isinstance(earlier, str | PathLike) else earlier
         if classes is not None and (known := _known_classes(earlier)) is not None:
             # The new rows may lack some of the model's classes.
             numbers = _labels.encode(classes, known)
@@ -153,36 +157,60 @@ class BoostedTrees(TreeModel, Estimator):
             # So that a checkpoint, which holds only the booster, has them too.
             training._notes[_CLASSES_NOTE] = json.dumps(classes.tolist())
         history: EvalsLog = {}
+        params = self._training_params() | self._objective_params(classes)
+        choice = self._choose(params, training, earlier)
         booster = train(
-            self._training_params() | self._objective_params(classes),
+            params | choice.params,
             training,
             evals=evals,
             obj=from_estimator_objective(self.objective) if callable(self.objective) else None,
             early_stopping_rounds=self.early_stopping_rounds,
             evals_result=history,
-            verbose_eval=self._logs_by_default if verbose is None else verbose,
+            verbose_eval=self._has_xgboost_defaults if verbose is None else verbose,
             xgb_model=earlier,
-            callbacks=self.callbacks,
+            callbacks=choice.callbacks,
             custom_metric=self._custom_metrics(),
         )
         if self.importance_type is not None:
             booster.get_score(importance_type=self.importance_type)  # Checks the name.
         self._adopt(booster, classes, history)
+        self._start_afresh(training)
+        self.chosen_params_, self.trials_ = choice.params, choice.trials
+        if self.n_estimators is None and earlier is None:  # The fit may have stopped early.
+            rounds = booster.num_boosted_rounds()
+            self.chosen_params_["n_estimators"] = rounds
         return self
+
+    def _choose(self, params: dict[str, Any], data: Dataset, earlier: Any) -> Choice:
+        # The rules need to know the loss, and trials need rows that no tree has seen.
+        if not (self._has_xgboost_defaults or callable(self.objective) or earlier is not None):
+            choice = choose(params, data, self.callbacks, self.early_stopping_rounds)
+            # For a fit that continues this one, even from a checkpoint.
+            data._notes[_CHOICE_NOTE] = json.dumps(choice.params)
+            return choice
+        note = None if earlier is None else as_booster(earlier).attr(_CHOICE_NOTE)
+        with restoring():
+            values = dict(json.loads(note or "{}")) | {"n_estimators": ROUNDS}
+        chosen = {name: value for name, value in values.items() if params.get(name, 0) is None}
+        return Choice(chosen, [], self.callbacks)
 
     def _training_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
         params = {name: value for name, value in params.items() if name not in _OWN_PARAMETERS}
         return params | {
             "random_state": as_seed(self.random_state),
-            "n_estimators": _ROUNDS if self.n_estimators is None else self.n_estimators,
             "objective": self._objective_name(),
             "eval_metric": [metric for metric in self._metrics() if not callable(metric)],
         }
 
     def get_xgb_params(self) -> dict[str, Any]:
-        """The parameters in the form that `train` and `cv` take, without the number of rounds."""
+        """The parameters in the form that `train` and `cv` take, without the number of rounds.
+
+        After a fit, they include those that it chose.
+        """
         params = self._training_params() | self._objective_params(getattr(self, "classes_", None))
+        for name, value in getattr(self, "chosen_params_", {}).items():
+            params[name] = value if params[name] is None else params[name]
         return {name: value for name, value in params.items() if name != "n_estimators"}
 
     def _objective_name(self) -> str | None:
@@ -210,6 +238,8 @@ class BoostedTrees(TreeModel, Estimator):
     def _adopt(self, booster: Booster, classes: NDArray[Any] | None, history: EvalsLog) -> None:
         self.booster_ = booster
         self.evals_result_ = history
+        self.chosen_params_: dict[str, Any] = {}
+        self.trials_: list[dict[str, Any]] = []
         self.n_features_in_ = booster.num_features()
         self.__dict__.pop("feature_names_in_", None)
         if booster.feature_names is not None:
@@ -294,8 +324,7 @@ BoostedTrees.__init__ = _accept_aliases(BoostedTrees.__init__)  # type: ignore[m
 
 
 def _known_classes(model: Any) -> NDArray[Any] | None:
-    """The labels of a classifier, of its booster or of its file."""
-    model = load(model) if isinstance(model, str | PathLike) else model
+    """The labels of a classifier or of its booster."""
     return noted_classes(model) if isinstance(model, Booster) else getattr(model, "classes_", None)
 
 

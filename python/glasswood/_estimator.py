@@ -5,17 +5,18 @@ import dataclasses
 import json
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _labels, _vectors
 from ._dataset import Dataset, offset_columns
 from ._frames import as_frame
+from ._intervals import Intervals, digest
 from ._model import RENAMES, Model, Rounds
 from ._parameters import as_plain
 from ._vectors import Floats
@@ -23,6 +24,8 @@ from .callbacks import EvalsLog
 from .errors import DataError, ModelFileError, ParameterError, SchemaError
 
 TARGETS = "targets"
+_CHOICE = (("chosen_params", dict), ("trials", list))
+_SURVIVAL = ("cox", "aft")
 
 
 class Part(NamedTuple):
@@ -65,17 +68,42 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy, or R² for a regressor. The arguments after X may name its columns."""
-        X, y = as_frame(X), in_training_order(y, self._compiled.attributes)
-        names = [name for given in (y, sample_weight) for name in _vectors.names(X, given)]
-        y = _vectors.resolve(X, y, "y")
-        y = _vectors.as_array(y, "y") if names else y
-        predictions = self.predict(
-            self._as_dataset(X, base_margin, *names), base_margin=base_margin
-        )
+        X = as_frame(X)
+        y, predictions = self._labels_and_predictions(X, y, base_margin, sample_weight)
         judge = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         return float(
             judge(y, predictions, sample_weight=_vectors.resolve(X, sample_weight, "sample_weight"))
         )
+
+    def _labels_and_predictions(
+        self, X: Any, y: Any, base_margin: Any, weight: Any = None
+    ) -> tuple[Any, NDArray[Any]]:
+        X, y = as_frame(X), in_training_order(y, self._compiled.attributes)
+        names = [name for given in (y, weight) for name in _vectors.names(X, given)]
+        y = _vectors.resolve(X, y, "y")
+        data = self._as_dataset(X, base_margin, *names)
+        return _vectors.as_array(y, "y") if names else y, self.predict(
+            data, base_margin=base_margin
+        )
+
+    def _digest(self) -> int:
+        """Of what users can edit in a fitted model."""
+        return 0
+
+    def _start_afresh(self, training: Dataset) -> None:
+        """After a fit."""
+        self.__dict__.pop("_intervals", None)
+        if isinstance(self, Regressor):
+            self._training_labels = digest([np.sort(training.get_label(), axis=0)])
+
+    def _resume(self, saved: dict[str, Any]) -> Self:
+        """Takes on what `_describe` wrote of the time after the fit."""
+        if "intervals" in saved:
+            self._intervals = Intervals(**saved["intervals"])
+        vars(self).update(
+            {f"{name}_": kind(saved[name]) for name, kind in _CHOICE if name in saved}
+        )
+        return self
 
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:
         try:
@@ -102,6 +130,11 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
             "classes": _labels.to_json(self.classes_) if hasattr(self, "classes_") else None,
             "evals_result": self.evals_result_,
         }
+        description |= {
+            name: own for name, _ in _CHOICE if (own := getattr(self, f"{name}_", None))
+        }
+        if "_intervals" in self.__dict__:
+            description["intervals"] = self._intervals.to_json()
         return json.dumps(description)
 
     def _defaults(self) -> dict[str, Any]:
@@ -131,6 +164,41 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
 
 class Regressor(RegressorMixin):  # type: ignore[misc]
     score = Estimator.score
+
+    def calibrate(self, X: Any, y: Any, *, base_margin: Any = None) -> Self:
+        """Learns the model's errors, for `predict_interval`. Predictions do not change.
+
+        The rows must have played no part in the fit, and be drawn like those to come. The
+        arguments after X may name its columns.
+        """
+        y, predictions = self._labels_and_predictions(X, y, base_margin)
+        labels = _vectors.as_floats(y, "y")
+        if self._compiled.link == "sorted" or any(map(self._compiled.objective.count, _SURVIVAL)):
+            raise ParameterError(
+                "intervals are for one value per target, not quantiles or survival"
+            )
+        if predictions.ndim == 1:
+            labels = _vectors.one_per_row(labels, len(predictions), "y")
+        if labels.shape != predictions.shape:
+            raise DataError(f"y has shape {labels.shape}, but the predictions {predictions.shape}")
+        if digest([np.sort(labels, axis=0)]) == self.__dict__.get("_training_labels"):
+            raise DataError(
+                "these are the training labels, whose errors are too small; calibrate on rows "
+                "that the fit has not seen"
+            )
+        targets = zip(np.atleast_2d(predictions.T), np.atleast_2d(labels.T), strict=True)
+        self._intervals = Intervals(targets, self._digest())
+        return self
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Floats:
+        """Bounds that hold each row's label with at least this chance: (rows[, targets], 2)."""
+        predictions = self.predict(X, base_margin=base_margin)
+        if "_intervals" not in self.__dict__:
+            raise NotFittedError(
+                "intervals need calibrate(X, y), on rows that the fit has not seen"
+            )
+        bounds = self._intervals.around(predictions, coverage, self._digest())
+        return np.maximum(bounds, 0) if self._compiled.link == "log" else bounds
 
 
 def _target_names(y: Any) -> list[str]:

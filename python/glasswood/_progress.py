@@ -8,8 +8,11 @@ DELAY_SECONDS = 2.0
 
 
 class ProgressBar:
-    def __init__(self, total: int | None, *, enabled: bool, unit: str = "round") -> None:
+    def __init__(
+        self, total: int | None, *, enabled: bool, unit: str = "round", title: str = "Boosting"
+    ) -> None:
         self._total = total
+        self._title = title
         self._unit = unit
         self._enabled = enabled and _is_watched()
         self._started = time.monotonic()
@@ -23,7 +26,7 @@ class ProgressBar:
             from tqdm import tqdm
 
             self._bar = tqdm(
-                desc="Boosting", total=self._total, initial=finished, unit=self._unit, leave=False
+                desc=self._title, total=self._total, initial=finished, unit=self._unit, leave=False
             )
 
     def close(self) -> None:

@@ -156,6 +156,7 @@ class _ExplainableBoosting(AdditiveModel):
             training._notes | ({RENAMES: json.dumps(renames)} if renames else {})
         )
         self._adopt(model, classes, as_log(history))
+        self._start_afresh(training)
         hooks.finish([])
         return self
 
@@ -346,4 +347,4 @@ def _restore(model: _core.Ebm) -> _ExplainableBoosting:
             if classes.ndim != 1 or max(2, len(classes)) != count:
                 raise ValueError(f"{classes.size} labels do not suit the terms")
         bare = model.with_attributes(attributes)
-        return kind(**saved["params"])._adopt(bare, classes, saved["evals_result"])
+        return kind(**saved["params"])._adopt(bare, classes, saved["evals_result"])._resume(saved)

@@ -92,7 +92,8 @@ class _PredictsValues(_Saved):
 class BoostedTreesRegressor(Regressor, _PredictsValues):
     """Gradient-boosted trees for regression, quantiles and survival.
 
-    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    The parameters are XGBoost's. Those left at None are chosen from the data, the rounds and the
+    trees' size by trials on held-out rows; a fit shows them in `chosen_params_` and `trials_`.
     """
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
@@ -107,7 +108,8 @@ class BoostedTreesRegressor(Regressor, _PredictsValues):
 class BoostedTreesRanker(_PredictsValues):
     """Gradient-boosted trees that order the rows of each query: a higher score ranks first.
 
-    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    The parameters are XGBoost's. Those left at None are chosen from the data, the rounds and the
+    trees' size by trials on held-out rows; a fit shows them in `chosen_params_` and `trials_`.
     """
 
     def fit(  # type: ignore[override]
@@ -187,7 +189,8 @@ def _with_queries(part: Part, column: str) -> Part:
 class BoostedTreesClassifier(Classifier, _Saved):
     """Gradient-boosted trees for two or more classes, with labels of any type.
 
-    The parameters are XGBoost's, and one left at None takes XGBoost's default.
+    The parameters are XGBoost's. Those left at None are chosen from the data, the rounds and the
+    trees' size by trials on held-out rows; a fit shows them in `chosen_params_` and `trials_`.
     """
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
@@ -239,19 +242,19 @@ class BoostedTreesClassifier(Classifier, _Saved):
 class XGBRegressor(BoostedTreesRegressor):
     """`BoostedTreesRegressor` with XGBoost's defaults, which include printing the scores."""
 
-    _logs_by_default = True
+    _has_xgboost_defaults = True
 
 
 class XGBRanker(BoostedTreesRanker):
     """`BoostedTreesRanker` with XGBoost's defaults, which include printing the scores."""
 
-    _logs_by_default = True
+    _has_xgboost_defaults = True
 
 
 class XGBClassifier(BoostedTreesClassifier):
     """`BoostedTreesClassifier` with XGBoost's defaults, which include printing the scores."""
 
-    _logs_by_default = True
+    _has_xgboost_defaults = True
 
 
 _CLASSES: dict[str, type[_Saved]] = {name: globals()[name] for name in __all__}
@@ -289,4 +292,4 @@ def _restore(booster: Booster) -> _Saved:
                 raise ValueError(f"{len(classes)} labels do not suit the trees")
         bare = Booster._of(booster._forest.with_attributes(attributes))
         estimator._adopt(bare, classes, saved["evals_result"])
-    return estimator
+        return estimator._resume(saved)

@@ -72,6 +72,12 @@ pub struct Relay {
     finished: Arc<AtomicUsize>,
 }
 
+impl Relay {
+    pub fn show_progress(&self, rounds: usize) {
+        self.finished.store(rounds, Ordering::Relaxed);
+    }
+}
+
 fn flow(py: Python, stop: Py<PyAny>) -> PyResult<Flow> {
     Ok(if stop.is_truthy(py)? { Flow::Stop } else { Flow::Continue })
 }
@@ -90,7 +96,7 @@ impl<Model: Shown> Callback<Model> for Relay {
 
     fn after_round(&mut self, progress: &Progress<Model>) -> glasswood::Result<Flow> {
         let round = progress.round;
-        self.finished.store(round + 1, Ordering::Relaxed);
+        self.show_progress(round + 1);
         let Some(hook) = self.hooks.after_round.clone() else { return Ok(Flow::Continue) };
         let curves = progress.history.iter();
         let scores: Vec<_> = curves

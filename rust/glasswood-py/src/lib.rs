@@ -1,5 +1,6 @@
 //! `glasswood._core`: conversion between Python objects and the crate's types, and nothing else.
 
+mod calibration;
 mod custom;
 mod ebm;
 mod errors;
@@ -21,6 +22,7 @@ use pyo3::prelude::*;
 /// The compiled core of Glasswood.
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<calibration::PyCalibration>()?;
     module.add_class::<ebm::PyEbm>()?;
     module.add_class::<forest::PyForest>()?;
     module.add_class::<table::PyColumn>()?;
@@ -34,6 +36,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scoring::with_complements, module)?)?;
     module.add_function(wrap_pyfunction!(scoring::strongest, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)?;
+    module.add_function(wrap_pyfunction!(train::choose, module)?)?;
     module.add_function(wrap_pyfunction!(train::split_gains, module)?)?;
     module.add_function(wrap_pyfunction!(train::is_maximized, module)?)?;
     module.add_function(wrap_pyfunction!(train::fold_numbers, module)?)?;

@@ -1,11 +1,15 @@
 //! The fit of boosted trees.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use glasswood::{EarlyStopping, Fold, Folds, Forest, Metric, Params, Trainer};
+use glasswood::{
+    Chooser, EarlyStopping, Flow, Fold, Folds, Forest, Metric, Params, Trainer, Trial,
+};
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::custom::{Custom, Relayed};
 use crate::errors::raise;
@@ -166,6 +170,55 @@ pub fn train(
             }
         })?;
     Ok((models.into_iter().map(|model| PyForest(model.into())).collect(), history))
+}
+
+/// What to choose parameters for.
+#[derive(FromPyObject)]
+pub struct Wish {
+    params: Py<PyParams>,
+    kept: Vec<String>,
+    stops_early: bool,
+    /// For the trials.
+    seconds: f64,
+}
+
+/// The parameters that a chooser may set.
+fn as_dict<'py>(py: Python<'py>, params: &Params) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    macro_rules! put {
+        ($($name:ident)+) => { $(dict.set_item(stringify!($name), params.$name)?;)+ };
+    }
+    put!(
+        n_estimators learning_rate max_leaves max_depth reg_lambda min_child_weight extra_trees
+        subsample colsample_bytree max_cat_to_onehot min_cat_to_encode
+    );
+    dict.set_item("grow_policy", params.grow_policy.to_string())?;
+    Ok(dict)
+}
+
+/// The chosen parameters, and those of each trial with its loss.
+#[pyfunction]
+pub fn choose(
+    py: Python<'_>,
+    wish: Wish,
+    datasets: Py<PyAny>,
+    hooks: Hooks,
+) -> PyResult<(Bound<'_, PyDict>, Vec<Bound<'_, PyDict>>)> {
+    let (choice, _) = fit::run(py, datasets, Vec::new(), hooks, move |datasets, relay| {
+        let started = Instant::now();
+        let chooser = Chooser::new(wish.params.get().0.clone()).keep(wish.kept);
+        let chooser = if wish.stops_early { chooser.for_early_stopping() } else { chooser };
+        let chooser = chooser.interrupt(relay.caller.interrupt.clone()).watch(|rounds| {
+            relay.show_progress(rounds);
+            if started.elapsed().as_secs_f64() < wish.seconds { Flow::Continue } else { Flow::Stop }
+        });
+        Ok((chooser.choose(&datasets[0])?, Vec::new()))
+    })?;
+    let trial = |trial: &Trial| {
+        let dict = as_dict(py, &trial.params)?;
+        dict.set_item("loss", trial.loss).map(|()| dict)
+    };
+    Ok((as_dict(py, &choice.params)?, choice.trials.iter().map(trial).collect::<PyResult<_>>()?))
 }
 
 /// The thresholds, their gains and gamma, for the round after those of `model`.

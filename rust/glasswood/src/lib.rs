@@ -45,6 +45,7 @@ mod rng;
 mod simd;
 mod sum;
 
+mod conformal;
 mod data;
 mod gradients;
 
@@ -73,12 +74,13 @@ mod io;
 
 pub use additive::{Bag, Binning, Ebm, EbmFeature, Term, TermImportance};
 pub use boost::{
-    BoosterKind, CrossValidation, Device, Fit, Fold, Folds, InteractionGroups, Monotone, Params,
-    SplitGains, Trainer, TreeMethod,
+    BoosterKind, Choice, Chooser, CrossValidation, Device, Fit, Fold, Folds, InteractionGroups,
+    Monotone, Params, SplitGains, Trainer, TreeMethod, Trial,
 };
 pub use callback::{
     BestRound, Callback, Curve, EarlyStopping, Flow, LogEvery, Progress, TimeLimit,
 };
+pub use conformal::Calibration;
 pub use data::{
     BaseMargin, Category, Column, Dataset, Direction, FeatureId, FeatureKind, Index, Number,
     Quantity, Schema, Table,

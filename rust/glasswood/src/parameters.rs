@@ -74,6 +74,13 @@ macro_rules! parameters {
                 Ok(self)
             }
 
+            /// The names of the parameters that differ from another's.
+            pub fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
+                [$((stringify!($name), self.$name != other.$name),)+]
+                    .into_iter()
+                    .filter_map(|(name, differs)| differs.then_some(name))
+            }
+
             pub(crate) fn check_ranges(&self) -> $crate::Result<()> {
                 $($(
                     let $value = self.$name;

@@ -14,7 +14,23 @@ pub struct CategorySet {
     bits: Option<Arc<[u64]>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum SetIdentity {
+    Small(Option<u32>),
+    Address(usize),
+}
+
 impl CategorySet {
+    /// The same for clones, and for equal sets of at most one member. Very many splits may share a
+    /// large set, so work on it is done once for each identity.
+    pub(crate) fn identity(&self) -> SetIdentity {
+        match *self.members {
+            [] => SetIdentity::Small(None),
+            [only] => SetIdentity::Small(Some(only)),
+            _ => SetIdentity::Address(self.members.as_ptr().addr()),
+        }
+    }
+
     #[inline(always)]
     fn has(&self, code: u32) -> bool {
         match &self.bits {
@@ -58,12 +74,13 @@ pub enum Rule {
 }
 
 impl Rule {
+    pub(crate) fn set(&self) -> Option<&CategorySet> {
+        if let Rule::Categories(set) = self { Some(set) } else { None }
+    }
+
     /// Empty for a threshold.
     pub(crate) fn categories(&self) -> &[u32] {
-        match self {
-            Rule::Threshold(_) => &[],
-            Rule::Categories(set) => set,
-        }
+        self.set().map_or(&[], |set| set)
     }
 }
 

@@ -36,6 +36,8 @@ fn threads_and_instruction_sets_change_nothing() {
         base.clone().max_bin(1000).reg_alpha(2.0),
         base.objective(Objective::Logistic).eval_metric(vec![Metric::LogLoss, Metric::Auc]),
         sampled.clone().objective(Objective::SoftProb).max_leaves(20),
+        sampled.clone().objective(Objective::SoftProb).extra_trees(0.5).min_cat_to_encode(3),
+        sampled.clone().grow_policy(GrowPolicy::Symmetric).max_bin(1000).min_cat_to_encode(9),
         sampled.max_depth(0).max_leaves(40).grow_policy(GrowPolicy::Lossguide),
     ] {
         let data = Data::new(0, 50_001, &mixed_features(), params.objective);

@@ -73,7 +73,7 @@ const METHODS: [TreeMethod; 3] = [TreeMethod::Hist, TreeMethod::Approx, TreeMeth
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 250,
+        cases: 400,
         rng_seed: RngSeed::Fixed(0),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -92,6 +92,7 @@ proptest! {
         method in prop::sample::select(METHODS.to_vec()),
         missing in prop::sample::select(vec![f64::NAN, f64::NAN, 0.0, 1.0]),
         (is_weighted, is_sampled, is_monotone, is_queued) in any::<(bool, bool, bool, bool)>(),
+        (is_drawn, is_encoded, is_symmetric) in any::<(bool, bool, bool)>(),
         min_child_weight in prop::sample::select(vec![0.0, 1.0, 4.0]),
     ) {
         let feature = |(levels, missing, stored, is_categorical)| (Feature { levels, missing, is_categorical }, stored);
@@ -104,6 +105,10 @@ proptest! {
             params = params.monotone(0, Direction::Decreasing);
         }
         params.max_leaves = if is_queued { 9 } else { 0 };
+        params = params.extra_trees(if is_drawn { 0.7 } else { 0.0 }).min_cat_to_encode(4 * usize::from(is_encoded));
+        if is_symmetric && !is_queued && method != TreeMethod::Exact {
+            params.grow_policy = GrowPolicy::Symmetric;
+        }
         assert_same_as_dense(&params, &thinned(seed, rows, &features), is_weighted, missing);
     }
 }

@@ -1,5 +1,9 @@
 //! How one feature's values map to bins.
 
+use std::sync::Arc;
+
+use super::Ranking;
+
 /// Bins are numbered from 0, and the number after the last stands for a missing value.
 #[derive(Clone, Debug)]
 pub(crate) enum Bins {
@@ -9,6 +13,8 @@ pub(crate) enum Bins {
     Values(Vec<f64>),
     /// One bin for each of this many categories.
     Categories(usize),
+    /// Of a column past the features, which stands for one of them.
+    Ranked(Arc<Ranking>),
 }
 
 impl Bins {
@@ -19,7 +25,14 @@ impl Bins {
             Bins::Cuts(cuts) => cuts.len() + 1,
             Bins::Values(values) => values.len().max(1),
             Bins::Categories(count) => *count,
+            Bins::Ranked(ranking) => ranking.count,
         }
+    }
+
+    /// The feature that the column with these bins reads.
+    #[inline(always)]
+    pub fn feature(&self, column: usize) -> usize {
+        if let Bins::Ranked(ranking) = self { ranking.feature } else { column }
     }
 
     /// Where each bin but the first starts, unless the bins are categories.
@@ -27,7 +40,7 @@ impl Bins {
         match self {
             Bins::Cuts(cuts) => Some(cuts),
             Bins::Values(values) => Some(values.get(1..).unwrap_or_default()),
-            Bins::Categories(_) => None,
+            Bins::Categories(_) | Bins::Ranked(..) => None,
         }
     }
 
@@ -52,6 +65,7 @@ impl Bins {
                 let middle = (lower + 1 + upper) / 2;
                 (cuts[middle - 1], middle)
             }
+            Bins::Ranked(..) => (f64::NAN, (lower + 1 + upper) / 2),
             Bins::Categories(_) => unreachable!("categories are divided into sets"),
         }
     }

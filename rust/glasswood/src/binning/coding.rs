@@ -1,7 +1,9 @@
 //! One feature's values as codes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::Ranking;
 use super::bins::Bins;
 use super::cuts::Cuts;
 use crate::data::{Features, READ_ROWS};
@@ -68,6 +70,7 @@ impl SparseColumn {
 /// The quickest way to the codes of all rows of one feature.
 pub(super) enum Coder {
     Categories(u32),
+    Ranked(Arc<Ranking>),
     Cuts(Cuts),
     /// An index of very many cuts is large, so each is used up before the next is made.
     Ready(Vec<u32>),
@@ -80,6 +83,9 @@ impl Coder {
         bins: &Bins,
         runtime: &Runtime,
     ) -> Result<Self> {
+        if let Bins::Ranked(ranking) = bins {
+            return Ok(Coder::Ranked(ranking.clone()));
+        }
         let Some(starts) = bins.starts() else { return Ok(Coder::Categories(bins.count() as u32)) };
         let coder = Coder::Cuts(Cuts::new(starts.to_vec()));
         if starts.len() < MANY_CUTS {
@@ -106,6 +112,13 @@ impl Coder {
             Coder::Cuts(cuts) => {
                 features.read(feature, start, values);
                 vectorized!(runtime.simd, _ => cuts.assign(values, codes));
+            }
+            Coder::Ranked(ranking) => {
+                features.read(ranking.feature, start, values);
+                for (code, value) in codes.iter_mut().zip(values) {
+                    let place = ranking.places.get(value.min(f64::MAX) as usize);
+                    *code = place.map_or(ranking.count as u32, |&place| place.into());
+                }
             }
             Coder::Categories(count) => {
                 features.read(feature, start, values);

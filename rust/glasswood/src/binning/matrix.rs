@@ -95,8 +95,10 @@ impl BinnedMatrix {
     ) -> Result<Self> {
         let mut counts = [0; 4];
         let place = |(feature, bins): (usize, &Bins)| {
-            let codes = bins.count() + usize::from(has_missing(feature));
-            let is_sparse = features.count_stored(feature) * MAX_ROWS_PER_ENTRY < features.rows();
+            let is_ranked = matches!(bins, Bins::Ranked(..));
+            let codes = bins.count() + usize::from(is_ranked || has_missing(feature));
+            let is_sparse =
+                !is_ranked && features.count_stored(feature) * MAX_ROWS_PER_ENTRY < features.rows();
             let (width, storage): (usize, fn(usize) -> Storage) = match codes {
                 _ if is_sparse => (3, Storage::Sparse),
                 0..=0x100 => (0, Storage::Byte),
@@ -172,6 +174,15 @@ impl BinnedMatrix {
             }
         }
         Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words, sparse })
+    }
+
+    /// Replaces all the codes of a column of bytes.
+    pub fn overwrite(&mut self, column: usize, codes: &[u8]) {
+        let Storage::Byte(column) = self.storage[column].0 else { unreachable!("it holds bytes") };
+        let start = column * self.bytes.stride;
+        for (codes, shard) in codes.chunks(self.shard_rows).zip(self.bytes.shards_mut()) {
+            shard[start..start + codes.len()].copy_from_slice(codes);
+        }
     }
 
     pub fn shards(&self) -> usize {

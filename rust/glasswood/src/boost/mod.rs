@@ -1,5 +1,6 @@
 //! The trainer of boosted trees.
 
+mod choose;
 mod constraints;
 mod evaluation;
 mod folds;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use choose::{Choice, Chooser, Trial};
 pub use constraints::{InteractionGroups, Monotone};
 pub use folds::{Fold, Folds};
 pub use gains::SplitGains;

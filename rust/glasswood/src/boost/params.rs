@@ -66,6 +66,9 @@ parameters! {
     grow_policy: GrowPolicy = GrowPolicy::Depthwise;
     /// The most bins of an ordered feature.
     max_bin: usize = 256, if |v| (2..=65_535).contains(&v) => "from 2 to 65535";
+    /// The chance that a tree tries just one threshold of each feature at a node, drawn at random.
+    /// That makes a smoother model. XGBoost lacks it.
+    extra_trees: f64 = 0.0, if |v| (0.0..=1.0).contains(&v) => "from 0 to 1";
     /// The least sum of hessians in a child.
     min_child_weight: f64 = 1.0, if |v| is_size(v) => "finite and at least 0";
     /// The least gain of a split.
@@ -99,6 +102,9 @@ parameters! {
     max_cat_to_onehot: usize = 4, if |v| v >= 1 => "at least 1";
     /// A split names fewer categories than this.
     max_cat_threshold: usize = 64, if |v| v >= 2 => "at least 2";
+    /// A feature with at least this many categories is split by their cross-fitted effects and their
+    /// frequencies, and not by a search for sets, which overfits; 0 for none. XGBoost lacks it.
+    min_cat_to_encode: usize = 0;
     /// If false, a categorical column is an error.
     enable_categorical: bool = true;
     /// The loss to minimise.

@@ -228,16 +228,17 @@ impl<'a> Round<'a> {
                     marked: is_by_gradient.then_some(packed),
                 };
                 let (used, unused) = choice.divide(simd, Run::whole(shard, room));
-                (Gradients { packed, weights: at.weights, scale }.total(simd, used.ids), used, unused)
+                let weights = self.rows.factors().and(at.weights);
+                (Gradients { packed, weights, scale }.total(simd, used.ids), used, unused)
             })
         };
         let prepared: Vec<_> = shards.into_par_iter().enumerate().map(prepare).collect();
         let (total, runs, unused): (Vec<_>, Vec<_>, Vec<_>) = prepared.into_iter().collect();
         let total = total.into_iter().fold(Pair::default(), |a, b| a + b);
 
-        let gradients = Gradients { packed, weights: self.rows.weights.as_deref(), scale };
+        let gradients = Gradients { packed, weights: self.rows.factors(), scale };
         let (tree, mut arrivals) =
-            grower.grow((settings, constraints), gradients, runs, total, key.at(1));
+            grower.grow((settings, constraints), gradients, runs, total, (output, key.at(1)));
         interrupt.check()?;
         unused.into_iter().flatten().for_each(|run| arrivals[run.shard].push((0, run)));
         (arrivals, sums.par_chunks_mut(matrix.shard_rows))

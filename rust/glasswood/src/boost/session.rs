@@ -6,14 +6,15 @@ use super::evaluation::Evaluation;
 use super::round::{Growing, Round};
 use super::training_rows::TrainingRows;
 use super::{Params, Setup, SplitGains, TreeMethod, start};
-use crate::binning::{BinnedMatrix, Bins, Proposer, choose_bins};
+use crate::binning::{BinnedMatrix, Bins, Encoded, Encoder, Proposer, choose_bins};
 use crate::callback::Curve;
-use crate::data::{Dataset, Features};
+use crate::data::{Dataset, Features, RowKeys};
 use crate::error::{Result, ensure};
 use crate::forest::Forest;
-use crate::grow::{Constraints, Grower, Settings};
+use crate::grow::{Constraints, Grower, RankedSets, Settings};
 use crate::memory::{Growth, check_room};
 use crate::objective::Objective;
+use crate::rng::Key;
 use crate::tree::Node;
 
 const MAX_TREES_PER_ROUND: usize = 1 << 20;
@@ -28,13 +29,16 @@ pub(super) struct Session<'a> {
     data: &'a Dataset<'a>,
     rows: TrainingRows<'a>,
     /// The training rows' margins without the intercepts, output after output.
-    sums: Vec<f64>,
+    pub sums: Vec<f64>,
     /// Of the model.
     nodes: usize,
     growth: Growth,
     grower: Option<Grower>,
     /// For `approx`, while the cuts may still change.
     proposer: Option<Proposer>,
+    /// The bins and codes of the columns past the features, while a matrix may still need them.
+    encoded: Vec<Encoded>,
+    sets: RankedSets,
     evaluations: Vec<Evaluation<'a>>,
 }
 
@@ -52,8 +56,12 @@ impl<'a> Session<'a> {
         let rows = TrainingRows::new(&params, data, outputs, setup)?;
         let model = start::first_model(&params, data, &rows, setup)?;
         let constraints = params.constraints(&model.schema)?;
+        // Encoded categories route the training rows unlike the model.
+        let is_plain = params.min_cat_to_encode == 0;
         let evaluation =
-            |&(name, eval): &(&str, &'a Dataset<'a>)| match std::ptr::addr_eq(eval, data) {
+            |&(name, eval): &(&str, &'a Dataset<'a>)| match std::ptr::addr_eq(eval, data)
+                && is_plain
+            {
                 true => Evaluation::of_training((name, eval), &model, &params, setup),
                 false => Evaluation::new((name, eval), &model, &params, setup),
             };
@@ -71,29 +79,65 @@ impl<'a> Session<'a> {
             rows,
             grower: None,
             proposer: None,
+            encoded: Vec::new(),
+            sets: RankedSets::default(),
         };
         let (schema, max_bin) = (session.model.schema.clone(), session.params.max_bin);
         let (features, method) = (Features::new(data.table, &schema)?, session.params.tree_method);
+        session.encoded = session.encode(&features)?;
         if method == TreeMethod::Approx {
             session.proposer = Some(Proposer::new(&features, data.weights(), max_bin, runtime)?);
             return Ok(session);
         }
         let max_bin = (method != TreeMethod::Exact).then_some(max_bin);
-        let (bins, has_missing) =
+        let (mut bins, has_missing) =
             choose_bins(&features, data.weights(), max_bin, &runtime.interrupt)?;
+        bins.extend(session.encoded.iter().map(|column| column.0.clone()));
         if max_bin.is_some() {
             for evaluation in &mut session.evaluations {
                 evaluation.bin(&session.model, &bins, runtime)?;
             }
         }
         session.grower = Some(session.grower_for(bins, &has_missing)?);
+        session.encoded.clear();
         Ok(session)
+    }
+
+    /// The columns that stand for features with many categories.
+    fn encode(&self, features: &Features) -> Result<Vec<Encoded>> {
+        let (kinds, least) = (features.schema().kinds(), self.settings.categories.encoded_from);
+        let encoded = Vec::from_iter(
+            (0..kinds.len()).filter(|&at| kinds[at].category_count() >= Some(least)),
+        );
+        if encoded.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (rows, outputs) = (features.rows() as f64, self.model.outputs());
+        let bytes = rows * (3 * encoded.len() * (outputs + 1) + 40) as f64;
+        check_room(bytes, format_args!("encoding the categories for {outputs} outputs"))?;
+        let (keys, seed) = (RowKeys::new(self.data, features), Key::new(self.params.seed as u64));
+        let (weights, interrupt) = (self.data.weights(), &self.setup.runtime.interrupt);
+        let encoder = Encoder::new(features, weights, (&keys, seed.at(u64::MAX)), interrupt);
+        // What earlier trees leave of a category adds up to nothing, so its other rows would give a
+        // row's own label away.
+        let bare = self.model.slice([])?;
+        let sums = start::into_runs(start::sums(&bare, self.data, &self.setup.runtime)?, outputs)?;
+        let round = Round::begin(&self.rows, &self.params, &bare, &sums)?;
+        let mut columns = encoder.frequencies(&encoded)?;
+        for output in 0..outputs {
+            columns.extend(encoder.effects(&encoded, output, &round.weighted(output, &sums)?)?);
+        }
+        Ok(columns)
     }
 
     fn grower_for(&self, bins: Vec<Bins>, has_missing: &[bool]) -> Result<Grower> {
         let (features, runtime) =
             (Features::new(self.data.table, &self.model.schema)?, &self.setup.runtime);
-        let matrix = BinnedMatrix::new(&features, &bins, |feature| has_missing[feature], runtime)?;
+        let mut matrix =
+            BinnedMatrix::new(&features, &bins, |feature| has_missing[feature], runtime)?;
+        for (column, (_, codes)) in (has_missing.len()..).zip(&self.encoded) {
+            matrix.overwrite(column, codes);
+        }
         if self.params.verbosity >= 2 {
             eprintln!(
                 "{} rows, {} features, {} bins; {} threads, {}",
@@ -124,7 +168,8 @@ impl<'a> Session<'a> {
         let round = Round::begin(&self.rows, &self.params, &self.model, &self.sums)?;
         if let Some(proposer) = self.proposer.take() {
             self.grower = None;
-            let bins = proposer.propose(&round.hessians(&self.sums)?)?;
+            let mut bins = proposer.propose(&round.hessians(&self.sums)?)?;
+            bins.extend(self.encoded.iter().map(|column| column.0.clone()));
             self.grower = Some(self.grower_for(bins, &proposer.has_missing)?);
             let is_constant =
                 self.params.objective == Objective::SquaredError && setup.objective.is_none();
@@ -135,7 +180,7 @@ impl<'a> Session<'a> {
         let trees = round.grow(growing, &mut self.sums)?;
         let (model, nodes_before) = (Arc::make_mut(&mut self.model), self.nodes);
         for tree in &trees {
-            let tree = tree.to_tree(grower.bins());
+            let tree = tree.to_tree(grower.bins(), &mut self.sets);
             if self.params.verbosity >= 3 {
                 eprintln!("round {number}: a tree of {} nodes", tree.nodes.len());
             }

@@ -6,13 +6,14 @@ use super::{Params, Setup, TreeMethod};
 use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::forest::Forest;
-use crate::grow::{CategoryLimits, Penalty, Settings};
+use crate::grow::{CategoryLimits, GrowPolicy, Penalty, Settings};
 use crate::metric::Metric;
 use crate::objective::{Aft, Goal, Objective, PairMethod, Ranking, check_quantiles};
 use crate::parameters::{class_count, is_size};
 
 /// Without it, a leaf of rows with no counts would fall without end.
 const POISSON_MAX_STEP: f64 = 0.7;
+const MAX_SYMMETRIC_DEPTH: usize = 16;
 const TOP_PAIRS: usize = 32;
 const CONSTRAINTS: [&str; 2] = ["monotone_constraints", "interaction_constraints"];
 
@@ -115,6 +116,16 @@ impl Params {
             Parameter,
             "max_bin has no effect with tree_method exact; drop it"
         );
+        ensure!(
+            self.grow_policy != GrowPolicy::Symmetric
+                || ((1..=MAX_SYMMETRIC_DEPTH).contains(&self.max_depth)
+                    && self.max_leaves == 0
+                    && self.max_cat_threshold == Params::default().max_cat_threshold
+                    && self.tree_method != TreeMethod::Exact),
+            Parameter,
+            "symmetric trees need a max_depth from 1 to {MAX_SYMMETRIC_DEPTH}, and take no max_leaves, \
+             max_cat_threshold or tree_method exact"
+        );
         Ok(())
     }
 
@@ -126,7 +137,7 @@ impl Params {
         let rest = but_for!(
             learning_rate max_depth max_leaves grow_policy min_child_weight gamma reg_alpha reg_lambda
             subsample sampling_method colsample_bytree colsample_bylevel colsample_bynode
-            max_cat_to_onehot max_cat_threshold seed verbosity
+            max_cat_to_onehot max_cat_threshold extra_trees seed verbosity
         );
         ensure!(
             rest == *before,
@@ -228,11 +239,13 @@ impl Params {
             categories: CategoryLimits {
                 one_hot_below: self.max_cat_to_onehot,
                 set_size: self.max_cat_threshold - 1,
+                encoded_from: limit(self.min_cat_to_encode),
             },
             learning_rate: self.learning_rate / self.num_parallel_tree as f64,
             policy: self.grow_policy,
             max_depth: limit(self.max_depth),
             max_leaves: limit(self.max_leaves),
+            extra_trees: self.extra_trees,
             colsample_bytree: self.colsample_bytree,
             colsample_bylevel: self.colsample_bylevel,
             colsample_bynode: self.colsample_bynode,

@@ -13,7 +13,7 @@ use crate::objective::Objective;
 use crate::parallel::Runtime;
 use crate::predict::{Output, PredictOptions};
 use crate::transform::Transform;
-use crate::tree::Rule;
+use crate::tree::{CategorySet, Rule};
 
 /// XGBoost's, for a loss that it cannot fit an intercept to. Many scripts spell it out.
 const DEFAULT_SCORE: f64 = 0.5;
@@ -181,6 +181,7 @@ impl Forest {
         let recodings: foldhash::HashMap<_, _> = (0..schema.kinds.len())
             .filter_map(|feature| Some((feature, recoding(feature)?)))
             .collect();
+        let mut recoded = foldhash::HashMap::<_, CategorySet>::default();
         for tree in &self.trees {
             let mut tree = tree.clone();
             if !recodings.is_empty() {
@@ -188,15 +189,12 @@ impl Forest {
                     Arc::make_mut(&mut tree).nodes.iter_mut().flat_map(|node| &mut node.split)
                 {
                     let Some((moved, added)) = recodings.get(&split.feature) else { continue };
+                    let Rule::Categories(set) = &mut split.rule else { continue };
                     // To these trees the new categories are unseen, and go where missing values do.
                     let added = added.iter().copied().filter(|_| !split.missing_goes_left);
-                    let set = split
-                        .rule
-                        .categories()
-                        .iter()
-                        .map(|&code| moved[code as usize])
-                        .chain(added);
-                    split.rule = Rule::Categories(set.collect());
+                    let codes = set.iter().map(|&code| moved[code as usize]).chain(added);
+                    let key = (split.feature, set.identity(), split.missing_goes_left);
+                    *set = recoded.entry(key).or_insert_with(|| codes.collect()).clone();
                 }
             }
             model.trees.push(tree);

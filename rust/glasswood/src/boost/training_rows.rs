@@ -33,11 +33,12 @@ pub(super) struct TrainingRows<'a> {
     pub weights: Option<Cow<'a, [f64]>>,
     pub total_weight: f64,
     pub has_zero_weights: bool,
+    are_weights_flags: bool,
     pub idle_workspaces: Mutex<Vec<Workspace>>,
 }
 
 /// The weights that the derivatives get.
-fn training_weights<'a>(
+pub(super) fn training_weights<'a>(
     params: &Params,
     data: &'a Dataset,
     is_custom: bool,
@@ -96,6 +97,10 @@ impl<'a> TrainingRows<'a> {
                 .then(|| Timeline::new(data.labels, data.weights())),
             total_weight: weights.as_deref().map_or(data.rows() as f64, order_free_sum),
             has_zero_weights: weights.as_ref().is_some_and(|weights| weights.contains(&0.0)),
+            are_weights_flags: weights
+                .iter()
+                .flat_map(|all| all.iter())
+                .all(|w| [0.0, 1.0].contains(w)),
             idle_workspaces: Mutex::default(),
             goal,
             setup,
@@ -104,6 +109,11 @@ impl<'a> TrainingRows<'a> {
             log_upper,
             weights,
         })
+    }
+
+    /// The weights, unless all they do is leave rows out.
+    pub fn factors(&self) -> Option<&[f64]> {
+        self.weights.as_deref().filter(|_| !self.are_weights_flags)
     }
 
     pub fn labels(&self, output: usize) -> &[f64] {

@@ -8,6 +8,7 @@ mod dataset;
 mod feature_id;
 mod features;
 mod queries;
+mod row_keys;
 mod schema;
 mod sparse;
 #[cfg_attr(not(feature = "arrow"), allow(dead_code))]
@@ -20,6 +21,7 @@ pub use dataset::{BaseMargin, Dataset};
 pub use feature_id::{Direction, FeatureId};
 pub(crate) use features::Features;
 pub(crate) use queries::Queries;
+pub(crate) use row_keys::RowKeys;
 pub(crate) use schema::Convention;
 pub use schema::{FeatureKind, Schema};
 pub use sparse::Index;

@@ -70,6 +70,14 @@ impl Listing for (&[Stored], &Gradients<'_>) {
 }
 
 impl Growth<'_, '_> {
+    #[inline(always)]
+    pub(super) fn codes(&self, feature: usize) -> Codes {
+        Codes {
+            missing: self.grower.bins()[feature].count() as u32,
+            implied: self.grower.matrix().sparse_column(feature).map(|column| column.implied),
+        }
+    }
+
     pub(super) fn search_block(
         &self,
         search: &mut Search,
@@ -80,13 +88,10 @@ impl Growth<'_, '_> {
         let Scratch { listed, entries, order } = &mut *self.grower.scratch.get();
         let (limits, level) = (self.settings.categories, histograms.runtime.simd);
         let signed = inlined!(|feature| (feature, self.constraints.sign(feature)));
-        let codes = inlined!(|feature: usize| Codes {
-            missing: histograms.bins[feature].count() as u32,
-            implied: histograms.matrix.sparse_column(feature).map(|column| column.implied),
-        });
+        let codes = inlined!(|feature| self.codes(feature));
         match sums {
             BlockSums::Narrow(all) => vectorized!(level, simd => {
-                for &feature in block.features.iter().filter(|&&at| columns.contains(at)) {
+                for &feature in block.features.iter().filter(|&&at| columns.contains(self.grower.feature(at))) {
                     let totals = histograms.totals_of(feature, all);
                     if let Bins::Categories(count) = histograms.bins[feature] {
                         let entries = categorical::occupied(totals, entries);

@@ -15,6 +15,15 @@ pub(crate) struct CategoryLimits {
     pub one_hot_below: usize,
     /// The most categories in a set.
     pub set_size: usize,
+    /// Features with this many categories are also split by their statistics.
+    pub encoded_from: usize,
+}
+
+impl CategoryLimits {
+    /// Whether a feature of so many categories is split by nothing but its statistics.
+    pub fn is_only_encoded(self, categories: usize) -> bool {
+        categories >= self.encoded_from.max(self.one_hot_below)
+    }
 }
 
 /// `entries` are the occupied categories, and `order` is working memory.

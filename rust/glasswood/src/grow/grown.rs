@@ -1,5 +1,7 @@
 //! A tree in terms of bins, as the grower leaves it.
 
+use foldhash::HashMap;
+
 use super::search::{BinRule, Candidate};
 use crate::binning::{BinnedMatrix, Bins};
 use crate::rows::{Router, Run};
@@ -54,16 +56,18 @@ impl GrownTree {
     }
 
     /// The plain tree, numbered level by level so that it does not depend on the threads.
-    pub fn to_tree(&self, bins: &[Bins]) -> Tree {
+    pub fn to_tree(&self, bins: &[Bins], sets: &mut RankedSets) -> Tree {
         let (mut order, mut nodes) = (vec![0], Vec::with_capacity(self.0.len()));
         while let Some(&at) = order.get(nodes.len()) {
             let GrownNode { total, value, split } = &self.0[at];
             let split = split.as_ref().map(|GrownSplit { candidate, gain, left, .. }| {
-                order.extend([*left, left + 1]);
+                let bins = &bins[candidate.feature];
+                let (rule, is_mirrored) = rule(&candidate.rule, bins, sets);
+                order.extend(if is_mirrored { [left + 1, *left] } else { [*left, left + 1] });
                 Split {
-                    feature: candidate.feature,
-                    rule: rule(&candidate.rule, &bins[candidate.feature]),
-                    missing_goes_left: candidate.missing_goes_left,
+                    feature: bins.feature(candidate.feature),
+                    rule,
+                    missing_goes_left: candidate.missing_goes_left != is_mirrored,
                     left: order.len() - 2,
                     gain: *gain,
                 }
@@ -74,10 +78,22 @@ impl GrownTree {
     }
 }
 
-fn rule(rule: &BinRule, bins: &Bins) -> Rule {
-    match *rule {
-        BinRule::Among(ref set) => Rule::Categories(set.iter().copied().collect()),
-        BinRule::Between(lower, upper) => Rule::Threshold(bins.divide(lower, upper).0),
-        BinRule::Present => Rule::Threshold(f64::NEG_INFINITY),
-    }
+/// The sets that thresholds of ranked categories stand for, so that splits share them.
+pub(crate) type RankedSets = HashMap<(usize, Option<usize>, usize), (Rule, bool)>;
+
+/// Also says whether it sends the left child's rows right, which may take a smaller set.
+fn rule(rule: &BinRule, bins: &Bins, sets: &mut RankedSets) -> (Rule, bool) {
+    let (threshold, first) = match *rule {
+        BinRule::Among(ref set) => return (Rule::Categories(set.iter().copied().collect()), false),
+        BinRule::Between(lower, upper) => bins.divide(lower, upper),
+        BinRule::Present => (f64::NEG_INFINITY, 0),
+    };
+    let Bins::Ranked(ranking) = bins else { return (Rule::Threshold(threshold), false) };
+    let smaller_side = || {
+        let (low, high): (Vec<_>, Vec<_>) = (0..ranking.places.len() as u32)
+            .partition(|&code| usize::from(ranking.places[code as usize]) < first);
+        let is_mirrored = low.len() < high.len();
+        (Rule::Categories(if is_mirrored { low } else { high }.into_iter().collect()), is_mirrored)
+    };
+    sets.entry((ranking.feature, ranking.output, first)).or_insert_with(smaller_side).clone()
 }

@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use fearless_simd::{f64x4, prelude::*};
 
+use super::drawn;
 use super::search::{BinRule, Search};
+use crate::simd::inlined;
 use crate::sum::Pair;
 
 const GROUP: usize = 32;
@@ -118,6 +120,19 @@ pub(super) fn search<S: Simd>(
 ) {
     let missing = scratch.group(simd, list, codes, search.total);
     let Scratch { groups, pairs } = scratch;
+    if let Some(draw) = search.draw {
+        let (Some(first), Some(last)) = (groups.first(), groups.last()) else { return };
+        let below = inlined!(|bin: usize| {
+            let at = groups.partition_point(|group| (group.last_bin as usize) < bin);
+            let before = groups[..at].iter().fold(Pair::default(), |sums, group| sums + group.sums);
+            let items = groups[at].items.clone();
+            let count = items.clone().take_while(|&item| (list.bin(item) as usize) < bin).count();
+            list.read(simd, items.start, &mut pairs[..count]);
+            pairs[..count].iter().fold(before, |sums, &pair| sums + pair)
+        });
+        let range = [first.first_bin as usize, last.last_bin as usize];
+        return drawn::search(search, (feature, sign), (draw, range), missing, below);
+    }
     let mut found = None;
     for missing_goes_left in [false, true].into_iter().take(1 + usize::from(missing.has_rows())) {
         let start = if missing_goes_left { missing } else { Pair::default() };

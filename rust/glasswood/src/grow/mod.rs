@@ -3,12 +3,14 @@
 mod block;
 mod categorical;
 mod constraints;
+mod drawn;
 mod grown;
 mod listed;
 mod order;
 mod ordered;
 mod penalty;
 mod search;
+mod symmetric;
 
 use std::sync::Mutex;
 
@@ -16,7 +18,7 @@ use rayon::prelude::*;
 
 pub(crate) use categorical::CategoryLimits;
 pub(crate) use constraints::Constraints;
-pub(crate) use grown::{Arrival, GrownTree};
+pub(crate) use grown::{Arrival, GrownTree, RankedSets};
 pub use order::GrowPolicy;
 pub(crate) use penalty::Penalty;
 
@@ -43,6 +45,8 @@ pub(crate) struct Settings {
     pub policy: GrowPolicy,
     pub max_depth: usize,
     pub max_leaves: usize,
+    /// The chance that a tree draws its thresholds.
+    pub extra_trees: f64,
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
@@ -53,6 +57,8 @@ pub(crate) struct Settings {
 /// Grows trees on one binned matrix, any number of them at once.
 pub(crate) struct Grower {
     histograms: Histograms,
+    /// The columns past these stand for categorical features.
+    features: usize,
     scratch: PerThread<block::Scratch>,
 }
 
@@ -66,8 +72,14 @@ impl Grower {
     ) -> Result<Self> {
         let typical_rows =
             4 * matrix.rows / settings.max_leaves.min(1 << settings.max_depth.min(16));
+        let features = bins.partition_point(|bins| !matches!(bins, Bins::Ranked(..)));
         let histograms = Histograms::new(matrix, bins, typical_rows, runtime)?;
-        Ok(Grower { histograms, scratch: PerThread::new() })
+        Ok(Grower { histograms, features, scratch: PerThread::new() })
+    }
+
+    #[inline(always)]
+    fn feature(&self, column: usize) -> usize {
+        if column < self.features { column } else { self.bins()[column].feature(column) }
     }
 
     pub fn matrix(&self) -> &BinnedMatrix {
@@ -86,18 +98,26 @@ impl Grower {
         gradients: Gradients,
         runs: Vec<Run<'r>>,
         total: Pair,
-        key: Key,
+        (output, key): (usize, Key),
     ) -> (GrownTree, Vec<Vec<Arrival<'r>>>) {
-        let all = ColumnSample::all(self.bins().len());
+        let all = ColumnSample::all(self.features);
+        let is_offered = |column: usize| match &self.bins()[column] {
+            Bins::Categories(count) => !settings.categories.is_only_encoded(*count),
+            Bins::Ranked(ranking) => ranking.output.is_none_or(|own| own == output),
+            _ => true,
+        };
         let columns = all.draw(key.at(0), settings.colsample_bytree, &settings.feature_weights);
         let growth = Growth {
             grower: self,
             settings,
             constraints,
             gradients,
-            blocks: self.histograms.blocks(|feature| columns.contains(feature)),
+            blocks: self
+                .histograms
+                .blocks(|at| columns.contains(self.feature(at)) && is_offered(at)),
             columns,
             level_key: key.at(1),
+            draws_thresholds: key.at(3).uniform() < settings.extra_trees,
             record: Mutex::new(Record {
                 nodes: vec![leaf(settings, &settings.penalty, total)],
                 arrivals: (0..self.matrix().shards()).map(|_| Vec::new()).collect(),
@@ -105,7 +125,9 @@ impl Grower {
         };
         let (penalty, path) = (settings.penalty, Vec::new());
         let root = Node { id: 0, depth: 0, key: key.at(2), total, penalty, path, runs };
-        if let Some(root) = growth.open(root) {
+        if settings.policy == GrowPolicy::Symmetric {
+            growth.grow_symmetric(root);
+        } else if let Some(root) = growth.open(root) {
             growth.grow_from(root);
         }
         let mut record = lock(&growth.record);
@@ -166,31 +188,19 @@ struct Growth<'a, 'r> {
     blocks: Vec<Block>,
     columns: ColumnSample,
     level_key: Key,
+    draws_thresholds: bool,
     record: Mutex<Record<'r>>,
 }
 
 impl<'g, 'r> Growth<'g, 'r> {
     /// Makes a node's split, and returns those of its children that are worth splitting in turn.
-    fn expand(&self, OpenNode { mut node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
+    fn expand(&self, OpenNode { node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
         let totals = [best.left, node.total - best.left];
         if !totals.iter().any(|&total| self.may_split(node.depth + 1, total)) {
-            self.finish_with_leaves(OpenNode { node, best, sums });
+            self.finish_with_leaves(node, best, sums);
             return [None, None];
         }
-        let (router, path) =
-            (self.router(&best), self.constraints.extended(&node.path, best.feature));
-        let runs = std::mem::take(&mut node.runs);
-        let [left_runs, right_runs] = self.partition(runs, best.feature, &router);
-        let (first_child, penalties) = self.record_split(&node, best, router);
-        let mut children = [(0, left_runs), (1, right_runs)].map(|(side, runs)| Node {
-            id: first_child + side,
-            depth: node.depth + 1,
-            key: node.key.at(side as u64),
-            total: totals[side],
-            penalty: penalties[side],
-            path: path.clone(),
-            runs,
-        });
+        let mut children = self.children(node, best);
         if sums.is_empty() {
             return children.map(|child| self.open(child));
         }
@@ -199,6 +209,24 @@ impl<'g, 'r> Growth<'g, 'r> {
         let mut open = self.open_siblings(children, sums);
         open.rotate_left(is_right_smaller.into());
         open
+    }
+
+    /// Records a split, and divides the node's rows.
+    fn children(&self, mut node: Node<'r>, best: Candidate) -> [Node<'r>; 2] {
+        let (totals, router) = ([best.left, node.total - best.left], self.router(&best));
+        let path = self.constraints.extended(&node.path, self.grower.feature(best.feature));
+        let runs = std::mem::take(&mut node.runs);
+        let [left_runs, right_runs] = self.partition(runs, best.feature, &router);
+        let (first_child, penalties) = self.record_split(&node, best, router);
+        [(0, left_runs), (1, right_runs)].map(|(side, runs)| Node {
+            id: first_child + side,
+            depth: node.depth + 1,
+            key: node.key.at(side as u64),
+            total: totals[side],
+            penalty: penalties[side],
+            path: path.clone(),
+            runs,
+        })
     }
 
     /// Searches a node by summing over its own rows.
@@ -269,7 +297,8 @@ impl<'g, 'r> Growth<'g, 'r> {
         node: &Node,
         columns: Option<&ColumnSample>,
     ) -> Option<Candidate> {
-        let (columns, mut search) = (columns?, Search::new(&node.penalty, node.total));
+        let draw = self.draws_thresholds.then(|| node.key.at(3));
+        let (columns, mut search) = (columns?, Search::new(&node.penalty, node.total, draw));
         self.search_block(&mut search, (block, sums), columns);
         search.best
     }
@@ -344,7 +373,7 @@ impl<'g, 'r> Growth<'g, 'r> {
     }
 
     /// Makes a split whose children are leaves. Its rows need no partition of their own.
-    fn finish_with_leaves(&self, OpenNode { node, best, sums }: OpenNode<'r>) {
+    fn finish_with_leaves(&self, node: Node<'r>, best: Candidate, sums: Vec<BlockSums>) {
         let router = self.router(&best);
         self.record_split(&node, best, router);
         self.close(node, sums);

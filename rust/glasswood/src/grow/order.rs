@@ -10,19 +10,22 @@ use crate::math::sort_key;
 use crate::names::named_enum;
 
 named_enum! {
-    /// Which node is split next. It matters only where `max_leaves` ends the tree.
+    /// Which node is split next. The first two differ only where `max_leaves` ends the tree.
     pub enum GrowPolicy {
         /// the one nearest the root.
         Depthwise = "depthwise",
         /// the one with the highest gain.
         Lossguide = "lossguide",
+        /// all those of a level, by the one split that is best for them together: at one of seven
+        /// drawn thresholds of a feature, or of one category from the rest. XGBoost lacks it.
+        Symmetric = "symmetric",
     }
 }
 
 /// Deeper trees grow from a queue, so that the stack cannot overflow.
 const MAX_RECURSION: usize = 32;
 /// Waiting nodes past this much memory drop their sums; both children then sum their own rows.
-const MAX_QUEUED_BYTES: usize = 512 << 20;
+pub(super) const MAX_QUEUED_BYTES: usize = 512 << 20;
 
 impl<'r> Growth<'_, 'r> {
     pub(super) fn grow_from(&self, root: OpenNode<'r>) {
@@ -70,7 +73,9 @@ impl<'r> Growth<'_, 'r> {
             queued_bytes -= batch.iter().map(OpenNode::bytes).sum::<usize>();
             splits_left = if batch.is_empty() { 0 } else { splits_left - batch.len() };
             if splits_left == 0 {
-                batch.drain(..).for_each(|open| self.finish_with_leaves(open));
+                batch
+                    .drain(..)
+                    .for_each(|open| self.finish_with_leaves(open.node, open.best, open.sums));
             }
             let children: Vec<_> = batch.into_par_iter().map(|open| self.expand(open)).collect();
             newcomers = children.into_iter().flatten().flatten().collect();

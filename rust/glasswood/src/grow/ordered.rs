@@ -2,6 +2,7 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
+use super::drawn;
 use super::search::{BinRule, Search};
 use crate::histogram::{LANES, Totals};
 use crate::sum::Pair;
@@ -16,7 +17,16 @@ pub(super) fn search<S: Simd>(
     totals: &[Totals],
 ) {
     let positions = totals.len() * LANES;
-    let missing = search.total - Totals::at(totals, positions - 1);
+    let present = Totals::at(totals, positions - 1);
+    let missing = search.total - present;
+    if let Some(draw) = search.draw {
+        if present.has_rows() {
+            let range = [f64::MIN_POSITIVE, present.hessian].map(|sum| first_to_reach(totals, sum));
+            let below = |bin: usize| Totals::at(totals, bin - 1);
+            drawn::search(search, (feature, sign), (draw, range), missing, below);
+        }
+        return;
+    }
     let mut found = None;
     for missing_goes_left in [false, true] {
         if missing_goes_left && !missing.has_rows() {
@@ -37,6 +47,12 @@ pub(super) fn search<S: Simd>(
         }
         None => search.accept(feature, BinRule::Present, true, missing),
     }
+}
+
+#[inline(always)]
+fn first_to_reach(totals: &[Totals], hessian: f64) -> usize {
+    let group = totals.partition_point(|group| group.hessian[LANES - 1] < hessian);
+    group * LANES + totals[group].hessian.iter().filter(|total| **total < hessian).count()
 }
 
 /// The position of the first best running total, if any improves the search. `extra` joins each.

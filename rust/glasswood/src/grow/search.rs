@@ -6,6 +6,7 @@ use fearless_simd::{f64x4, prelude::*};
 
 use super::penalty::Penalty;
 use crate::math::max;
+use crate::rng::Key;
 use crate::sum::Pair;
 
 /// A gain this small beside the parent's score is rounding error, in any units.
@@ -52,6 +53,8 @@ impl Candidate {
 pub(super) struct Search<'a> {
     pub penalty: &'a Penalty,
     pub total: Pair,
+    /// Draws each feature's one threshold; `None` if all are tried.
+    pub draw: Option<Key>,
     pub best: Option<Candidate>,
     /// A candidate must score more than this.
     pub to_beat: f64,
@@ -62,11 +65,19 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(penalty: &'a Penalty, total: Pair) -> Self {
+    pub fn new(penalty: &'a Penalty, total: Pair, draw: Option<Key>) -> Self {
         let damped_total = total.hessian + 2.0 * penalty.lambda;
         let slope = total.gradient / damped_total;
-        let mut search =
-            Search { penalty, total, best: None, to_beat: 0.0, damped_total, slope, bar: 0.0 };
+        let mut search = Search {
+            penalty,
+            total,
+            draw,
+            best: None,
+            to_beat: 0.0,
+            damped_total,
+            slope,
+            bar: 0.0,
+        };
         let parent = penalty.score(total);
         search
             .raise_to(max(parent + parent.abs() * ROUNDING, (parent + penalty.gamma).next_down()));

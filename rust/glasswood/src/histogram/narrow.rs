@@ -27,7 +27,7 @@ const MANY_ROWS: usize = 30_000;
 const SPARE_BUFFERS: usize = 16;
 
 /// The running totals at [`LANES`] consecutive bins.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub(crate) struct Totals {
     pub gradient: [f64; LANES],

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::extended::Extended;
@@ -11,7 +12,7 @@ use crate::data::Schema;
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
 use crate::transform::Transform;
-use crate::tree::{Node, Rule, Split, Tree};
+use crate::tree::{CategorySet, Node, Rule, SetIdentity, Split, Tree};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedForest {
@@ -23,8 +24,20 @@ pub(super) struct SavedForest {
     intercepts: Vec<f64>,
     needs_base_margin: bool,
     best_round: Option<BestRound>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sets: Vec<SavedSet>,
     trees: Vec<SavedTree>,
 }
+
+/// Categories that several splits name.
+#[derive(Serialize, Deserialize)]
+struct SavedSet {
+    feature: usize,
+    categories: Vec<u32>,
+}
+
+/// The position of each among the file's.
+type SetNumbers = HashMap<SetIdentity, usize>;
 
 /// The first four lists have an entry for each node, the others for each split, in node order.
 #[derive(Default, Serialize, Deserialize)]
@@ -42,14 +55,25 @@ struct SavedTree {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "a rule must be a threshold or a list of categories")]
+#[serde(untagged, expecting = "a rule must be a threshold, a list of categories or a set")]
 enum SavedRule {
     Threshold(Extended),
     Categories(Vec<u32>),
+    Shared { set: usize },
 }
 
 impl SavedForest {
     pub fn new(model: &Forest) -> Self {
+        let (mut sets, mut numbers, mut seen) = (vec![], SetNumbers::default(), HashSet::default());
+        for split in model.trees().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split) {
+            let Some(set) = split.rule.set().filter(|set| set.len() > 1) else { continue };
+            if !seen.insert(set.identity()) {
+                numbers.entry(set.identity()).or_insert_with(|| {
+                    sets.push(SavedSet { feature: split.feature, categories: set.to_vec() });
+                    sets.len() - 1
+                });
+            }
+        }
         SavedForest {
             objective: model.objective.clone(),
             params: model.params.clone(),
@@ -58,14 +82,16 @@ impl SavedForest {
             intercepts: model.intercepts.clone(),
             needs_base_margin: model.needs_base_margin,
             best_round: model.best_round,
-            trees: model.trees().map(SavedTree::from).collect(),
+            sets,
+            trees: model.trees().map(|tree| SavedTree::new(tree, &numbers)).collect(),
         }
     }
 
     pub fn restore(self, schema: Schema) -> Result<Forest> {
+        let shared = |set: SavedSet| (set.feature, set.categories.into_iter().collect());
+        let sets = Vec::from_iter(self.sets.into_iter().map(shared));
         let restore = |(at, tree): (usize, SavedTree)| {
-            tree.restore()
-                .ok_or_else(|| Error::ModelFile(format!("tree {at}: its lists differ in length")))
+            tree.restore(&sets).map_err(|why| Error::ModelFile(format!("tree {at}: {why}")))
         };
         let trees = self.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?;
         let trees = check_trees(trees, &schema)?;
@@ -89,8 +115,8 @@ impl SavedForest {
     }
 }
 
-impl From<&Tree> for SavedTree {
-    fn from(tree: &Tree) -> Self {
+impl SavedTree {
+    fn new(tree: &Tree, sets: &SetNumbers) -> Self {
         let mut saved = SavedTree { number: tree.numbers.clone(), ..SavedTree::default() };
         for Node { value, cover, split } in &tree.nodes {
             saved.value.push(*value);
@@ -100,38 +126,45 @@ impl From<&Tree> for SavedTree {
             saved.feature.push(split.feature);
             saved.rule.push(match &split.rule {
                 Rule::Threshold(threshold) => SavedRule::Threshold(Extended(*threshold)),
-                Rule::Categories(set) => SavedRule::Categories(set.to_vec()),
+                Rule::Categories(set) => match sets.get(&set.identity()) {
+                    Some(&set) => SavedRule::Shared { set },
+                    None => SavedRule::Categories(set.to_vec()),
+                },
             });
             saved.missing_goes_left.push(split.missing_goes_left);
             saved.gain.push(split.gain);
         }
         saved
     }
-}
 
-impl SavedTree {
-    fn restore(self) -> Option<(Vec<Node>, Vec<u32>)> {
+    fn restore(self, sets: &[(usize, CategorySet)]) -> Result<(Vec<Node>, Vec<u32>), &'static str> {
         let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
         if [self.value.len(), self.cover.len()] != [count; 2]
             || [self.feature.len(), self.rule.len(), self.missing_goes_left.len(), self.gain.len()]
                 != [splits; 4]
         {
-            return None;
+            return Err("its lists differ in length");
         }
-        let mut rules = self.rule.into_iter().enumerate();
+        let rule = |(rule, feature): (SavedRule, &usize)| match rule {
+            SavedRule::Threshold(threshold) => Ok(Rule::Threshold(threshold.0)),
+            SavedRule::Categories(set) => Ok(Rule::Categories(set.into_iter().collect())),
+            SavedRule::Shared { set } => match sets.get(set) {
+                Some((own, set)) if own == feature => Ok(Rule::Categories(set.clone())),
+                _ => Err("a split names a set that its feature does not have"),
+            },
+        };
+        let rules: Result<Vec<_>, _> = self.rule.into_iter().zip(&self.feature).map(rule).collect();
+        let mut rules = rules?.into_iter().enumerate();
         let node = |(at, left): (usize, usize)| {
             let split = (left > 0).then(|| rules.next()).flatten().map(|(number, rule)| Split {
                 feature: self.feature[number],
-                rule: match rule {
-                    SavedRule::Threshold(threshold) => Rule::Threshold(threshold.0),
-                    SavedRule::Categories(set) => Rule::Categories(set.into_iter().collect()),
-                },
+                rule,
                 missing_goes_left: self.missing_goes_left[number],
                 left,
                 gain: self.gain[number],
             });
             Node { value: self.value[at], cover: self.cover[at], split }
         };
-        Some((self.left.into_iter().enumerate().map(node).collect(), self.number))
+        Ok((self.left.into_iter().enumerate().map(node).collect(), self.number))
     }
 }

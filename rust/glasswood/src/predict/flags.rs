@@ -1,7 +1,8 @@
 //! Splits on categories as bits.
 //!
-//! Eight splits of one feature share a plane, in which a row's byte says where it goes at each. They
-//! are all decided before any tree is run, so the trees only ever compare bytes.
+//! Eight splits of one feature share a plane, in which a row's byte says where it goes at each, and
+//! splits that share a set share a bit. They are all decided before any tree is run, so the trees
+//! only ever compare bytes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,7 +14,7 @@ use foldhash::HashMap;
 use super::ranks::Plane;
 use super::{BLOCK_ROWS, Job};
 use crate::data::Schema;
-use crate::tree::{Split, Tree};
+use crate::tree::{CategorySet, Split, Tree};
 
 /// Each category's bytes. A missing value counts as the category after the last.
 enum Flags {
@@ -28,8 +29,8 @@ struct Input {
     feature: usize,
     categories: usize,
     first_plane: usize,
-    /// The tree of each split, in ascending order.
-    trees: Vec<usize>,
+    /// For each flag, the first tree that uses it, and the last that uses it or one before it.
+    trees: Vec<[usize; 2]>,
     bytes: Flags,
 }
 
@@ -42,21 +43,33 @@ pub(super) struct Flagger {
 
 impl Flagger {
     pub fn new(trees: &[Arc<Tree>], schema: &Schema, first_plane: usize) -> Self {
-        let mut by_feature: BTreeMap<_, Vec<(usize, &Split)>> = BTreeMap::new();
+        let mut by_feature: BTreeMap<_, Vec<(usize, &Split, &CategorySet)>> = BTreeMap::new();
         for (at, tree) in trees.iter().enumerate() {
             for split in tree.nodes.iter().flat_map(|node| &node.split) {
-                if let Some(count) = schema.kinds()[split.feature].category_count() {
-                    by_feature.entry((split.feature, count)).or_default().push((at, split));
+                let count = schema.kinds()[split.feature].category_count();
+                if let Some((count, set)) = count.zip(split.rule.set()) {
+                    by_feature.entry((split.feature, count)).or_default().push((at, split, set));
                 }
             }
         }
         let (mut inputs, mut bits, mut end) = (Vec::new(), HashMap::default(), first_plane);
         for ((feature, categories), splits) in by_feature {
-            bits.extend(splits.iter().map(|(tree, split)| (*tree, split.left)).zip(8 * end..));
-            let trees = splits.iter().map(|(tree, _)| *tree).collect();
-            let bytes = Flags::new(&splits, categories);
+            let (mut flags, mut distinct, mut trees) = (HashMap::default(), vec![], vec![]);
+            for (tree, split, set) in splits {
+                let flag =
+                    *flags.entry((set.identity(), split.missing_goes_left)).or_insert_with(|| {
+                        distinct.push(split);
+                        trees.push([tree; 2]);
+                        trees.len() - 1
+                    });
+                trees[flag][1] = tree;
+                bits.insert((tree, split.left), 8 * end + flag);
+            }
+            (1..trees.len())
+                .for_each(|flag| trees[flag][1] = trees[flag][1].max(trees[flag - 1][1]));
+            let bytes = Flags::new(&distinct, categories);
             inputs.push(Input { feature, categories, first_plane: end, trees, bytes });
-            end += splits.len().div_ceil(8);
+            end += distinct.len().div_ceil(8);
         }
         Flagger { inputs, bits, planes: first_plane..end }
     }
@@ -115,8 +128,8 @@ impl Flagger {
 }
 
 impl Flags {
-    fn new(splits: &[(usize, &Split)], categories: usize) -> Self {
-        let set_bits = splits.iter().enumerate().flat_map(|(at, (_, split))| {
+    fn new(splits: &[&Split], categories: usize) -> Self {
+        let set_bits = splits.iter().enumerate().flat_map(|(at, split)| {
             let members = split.rule.categories().iter().map(|&code| code as usize);
             let right = members.chain((!split.missing_goes_left).then_some(categories));
             right.map(move |code| (code, at / 8, 1 << (at % 8)))
@@ -150,8 +163,8 @@ impl Input {
     /// Those of its own planes that some trees use.
     #[inline(always)]
     fn planes_for(&self, trees: &Range<usize>) -> Range<usize> {
-        let splits = within(&self.trees, trees, |&tree| tree);
-        splits.start / 8..splits.end.div_ceil(8)
+        let [first, last] = [0, 1].map(|side| within(&self.trees, trees, |used| used[side]));
+        last.start / 8..first.end.div_ceil(8).max(last.start / 8)
     }
 
     #[inline(always)]

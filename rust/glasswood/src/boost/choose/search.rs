@@ -1,0 +1,81 @@
+//! Quick fits on part of the rows, which tell how large trees should be and how long to go on.
+
+use rayon::prelude::*;
+
+use super::holdout::{Division, HeldOut};
+use super::{Trial, Watcher};
+use crate::boost::session::Session;
+use crate::boost::{Params, Setup};
+use crate::callback::Flow;
+use crate::data::Dataset;
+use crate::error::Result;
+
+/// The folds run apart for so many rounds, which on small data take less time than a meeting.
+const STRIDE: usize = 10;
+const MIN_PATIENCE: usize = 20;
+/// A smaller share of the fall in the loss so far is no progress.
+const MIN_PROGRESS: f64 = 1e-4;
+
+pub(super) struct Search<'a, 'w> {
+    setup: &'a Setup<'a>,
+    folds: Vec<(Dataset<'a>, HeldOut)>,
+    watcher: Watcher<'w>,
+    rounds_run: usize,
+    /// By the watcher.
+    pub is_stopped: bool,
+}
+
+impl<'a, 'w> Search<'a, 'w> {
+    pub fn new(
+        (data, division): (&Dataset<'a>, &Division),
+        params: &Params,
+        setup: &'a Setup<'a>,
+        watcher: Watcher<'w>,
+    ) -> Result<Self> {
+        let folds = (0..division.fitted).map(|fold| division.hold_out(fold, data, params));
+        let folds = folds.collect::<Result<_>>()?;
+        Ok(Search { setup, folds, watcher, rounds_run: 0, is_stopped: false })
+    }
+
+    /// Fits the folds until their mean loss stops falling. `None` if none of them has a loss, as
+    /// without an event in survival data.
+    pub fn run(&mut self, params: &Params) -> Result<Option<Trial>> {
+        let (setup, simd) = (self.setup, self.setup.runtime.simd);
+        let mut runs = Vec::new();
+        for (training, held) in &self.folds {
+            let (session, mut timeline) =
+                (Session::new(params.clone(), setup, training, &[])?, None);
+            let loss = held.loss(&session, &mut timeline, simd);
+            runs.extend(loss.is_finite().then_some((session, held, timeline, vec![loss])));
+        }
+        if runs.is_empty() {
+            return Ok(None);
+        }
+        let (mut losses, mut best, mut last_progress) = (Vec::new(), 1, 1);
+        while losses.len()
+            <= params.n_estimators.min(last_progress + MIN_PATIENCE + last_progress / 4)
+        {
+            runs.par_iter_mut().try_for_each(|(session, held, timeline, losses)| {
+                (0..STRIDE).try_for_each(|_| {
+                    session.step().map(|()| losses.push(held.loss(session, timeline, simd)))
+                })
+            })?;
+            for round in losses.len()..runs[0].3.len() {
+                let loss = runs.iter().map(|run| run.3[round]).sum::<f64>() / runs.len() as f64;
+                losses.push(loss);
+                if round > 1 && loss < losses[best] {
+                    best = round;
+                    if losses[last_progress] - loss > MIN_PROGRESS * (losses[0] - loss) {
+                        last_progress = round;
+                    }
+                }
+            }
+            self.rounds_run += STRIDE;
+            self.is_stopped = (self.watcher)(self.rounds_run) == Flow::Stop;
+            if self.is_stopped {
+                break;
+            }
+        }
+        Ok(Some(Trial { params: params.clone().n_estimators(best), loss: losses[best] }))
+    }
+}
