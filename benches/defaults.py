@@ -90,7 +90,7 @@ def summarise(name, ratios):
 def main():
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     print(
-        "| Data | Splits | Loss | Over CatBoost's | Over LightGBM's | Fit | Faster | Scores faster |"
+        "| Data | Splits | Loss | / CatBoost's | / LightGBM's | Fit | Fits faster | Scores faster |"
     )
     print("| --- " * 8 + "|")
     everything = []

@@ -14,11 +14,12 @@ from pathlib import Path
 import glasswood as gw
 import numpy as np
 import polars as pl
+from glasswood import xgb
 from memory import megabytes, reset_peak
 from workloads import available, real, synthetic
 
 FAMILIES = {
-    "trees": partial(gw.BoostedTreesClassifier, n_estimators=100, learning_rate=0.1),
+    "trees": partial(xgb.XGBClassifier, n_estimators=100, learning_rate=0.1),
     "EBM": partial(gw.ExplainableBoostingClassifier, outer_bags=8, max_rounds=200),
 }
 FILE_ROWS = 1_000_000

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 from frames import FAMILIES
+from glasswood import xgb
 from memory import megabytes
 
 DELAYS = [0.02, 0.1, 0.3, 0.8]
@@ -34,7 +35,7 @@ def long_calls(folder):
         "fit, exact": lambda: trees(tree_method="exact").fit(X, y),
         "fit, 5 million categories": lambda: trees().fit(names, y[: len(names)]),
         "fit, sparse": lambda: trees().fit(sparse, y[: 10**6]),
-        "fit, ranking": lambda: gw.BoostedTreesRanker().fit(X, y, qid=np.arange(len(X)) // 50),
+        "fit, ranking": lambda: xgb.XGBRanker().fit(X, y, qid=np.arange(len(X)) // 50),
         "fit, EBM": lambda: FAMILIES["EBM"]().fit(X, y),
         "cv": lambda: gw.cv({}, gw.Dataset(X, y)),
         "predict": lambda: deep.predict(X),

@@ -6,6 +6,7 @@ from functools import partial
 
 import glasswood as gw
 import numpy as np
+from glasswood import xgb
 from workloads import synthetic
 
 PARAMS = {"objective": "binary:logistic", "learning_rate": 0.1, "n_estimators": 100, "n_jobs": 2}
@@ -22,7 +23,7 @@ def numeric_cases(work):
         "NumPy float32": partial(train, X, y),
         "NumPy float64": partial(train, X.astype(np.float64), y),
         "NumPy, Fortran order": partial(train, np.asfortranarray(X), y),
-        "estimator": partial(gw.BoostedTreesClassifier(**PARAMS).fit, X, y),
+        "estimator": partial(xgb.XGBClassifier(**PARAMS).fit, X, y),
         "with weights": lambda: gw.train(PARAMS, gw.Dataset(X, y, weight=1 + y)),
         "with an evaluation set": lambda: gw.train(
             PARAMS, gw.Dataset(X, y), evals=[(valid, "valid")], verbose_eval=False

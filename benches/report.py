@@ -7,6 +7,7 @@ from pathlib import Path
 
 import glasswood as gw
 import numpy as np
+from glasswood import xgb
 from workloads import available, real, synthetic
 
 ROWS = 300_000
@@ -17,7 +18,7 @@ if __name__ == "__main__":
     print("| Data | Trees | EBM | Both |\n| --- | --- | --- | --- |")
     for name, work in available(CASES):
         kind = "Classifier" if work.classes else "Regressor"
-        trees = getattr(gw, f"BoostedTrees{kind}")(n_estimators=300, learning_rate=0.1)
+        trees = getattr(xgb, f"XGB{kind}")(n_estimators=300, learning_rate=0.1)
         glass = getattr(gw, f"ExplainableBoosting{kind}")(max_rounds=100)
         models = [model.fit(work.X[:30_000], work.y[:30_000]) for model in (trees, glass)]
         rows, cells = np.resize(np.arange(len(work.y)), ROWS), []

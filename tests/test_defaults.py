@@ -287,6 +287,28 @@ def test_an_evaluation_set_is_scored_as_in_prediction(shops):
         assert scores["validation_1"]["rmse"][-1] == pytest.approx(rmse(model, X, y))
 
 
+def test_categories_that_matter_only_together(rng):
+    a, b = rng.integers(0, 40, (2, 6000))
+    X, y = pl.DataFrame({"a": a.astype(str), "b": b.astype(str)}), (a + b) % 2
+    model = gw.BoostedTreesClassifier().fit(X[:3000], y[:3000])
+    assert log_loss(y[3000:], model.predict_proba(X[3000:])) < 0.02
+
+
+def test_a_few_features_among_many(rng):
+    X = rng.normal(size=(900, 130))
+    y = X[:, 0] * X[:, 1] + X[:, 0] + X[:, 1]
+    models = gw.BoostedTreesRegressor(), lightgbm.LGBMRegressor(verbose=-1)
+    ours, theirs = (rmse(each.fit(X[:400], y[:400]), X[400:], y[400:]) for each in models)
+    assert ours < theirs
+
+
+def test_a_large_noisy_target_does_not_end_the_fit_of_another(rng):
+    X = rng.normal(size=(2000, 3))
+    y = np.column_stack([1e3 * rng.normal(size=2000), X[:, 0] + X[:, 1] ** 2])
+    errors = gw.BoostedTreesRegressor().fit(X[:1000], y[:1000]).predict(X[1000:]) - y[1000:]
+    assert (errors.std(0) < [1150, 0.4]).all()
+
+
 def test_interaction_constraints_hold_for_encoded_features(shops):
     model = gw.BoostedTreesRegressor(n_estimators=30, interaction_constraints=[["shop"], ["size"]])
     splits = model.fit(*shops[:2]).trees_to_polars().drop_nulls("feature")

@@ -81,6 +81,14 @@ def test_a_calibration_is_saved_and_ends_with_its_model(model, family, rng, tmp_
         model.fit(new, "y").predict_interval(new)
 
 
+def test_other_rows_with_the_same_few_labels_are_no_mistake(family, rng):
+    (first, second), y = rng.normal(size=(2, 100, 2)), np.arange(100) % 2
+    assert family.regressor().fit(first, y).calibrate(second, y).predict_interval(first).shape == (
+        100,
+        2,
+    )
+
+
 def test_mistakes_are_named(family, rng):
     fitted, other = draw(rng, 300), draw(rng, 300)
     model = family.regressor().fit(fitted, "y")

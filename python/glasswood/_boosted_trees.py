@@ -238,8 +238,7 @@ class BoostedTrees(TreeModel, Estimator):
     def _adopt(self, booster: Booster, classes: NDArray[Any] | None, history: EvalsLog) -> None:
         self.booster_ = booster
         self.evals_result_ = history
-        self.chosen_params_: dict[str, Any] = {}
-        self.trials_: list[dict[str, Any]] = []
+        self.chosen_params_, self.trials_ = {}, []
         self.n_features_in_ = booster.num_features()
         self.__dict__.pop("feature_names_in_", None)
         if booster.feature_names is not None:

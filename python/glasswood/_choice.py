@@ -20,7 +20,6 @@ ROUNDS = 100
 _TRIALS_SHARE_OF_TIME = 0.4
 # A fit that may be cut short must not take small steps.
 _HURRIED_RATE = 0.1
-_OF_TRIALS = ("grow_policy", "max_depth", "max_leaves", "learning_rate", "n_estimators", "loss")
 
 
 class Choice(NamedTuple):
@@ -62,7 +61,7 @@ def choose(
         chosen, trials = _core.choose(wish, [lent], Hooks([], bar, id))
     return Choice(
         {name: value for name, value in chosen.items() if params[name] is None},
-        [{name: trial[name] for name in _OF_TRIALS} for trial in trials],
+        trials,
         callbacks and [_after(time.monotonic() - started, callback) for callback in callbacks],
     )
 

@@ -94,15 +94,18 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
         """After a fit."""
         self.__dict__.pop("_intervals", None)
         if isinstance(self, Regressor):
-            self._training_labels = digest([np.sort(training.get_label(), axis=0)])
+            labels = np.sort(training.get_label(), axis=0)
+            # Other rows may well have the same few values, equally often.
+            are_telling = 2 * np.count_nonzero(np.diff(labels, axis=0)) > labels.size
+            self._training_labels = digest([labels]) if are_telling else None
 
     def _resume(self, saved: dict[str, Any]) -> Self:
         """Takes on what `_describe` wrote of the time after the fit."""
         if "intervals" in saved:
             self._intervals = Intervals(**saved["intervals"])
-        vars(self).update(
-            {f"{name}_": kind(saved[name]) for name, kind in _CHOICE if name in saved}
-        )
+        for name, kind in _CHOICE:
+            if name in saved:
+                setattr(self, f"{name}_", kind(saved[name]))
         return self
 
     def _predict(self, X: Any, output: str, base_margin: Any, rounds: Rounds) -> Floats:

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use crate::boost::Params;
 use crate::boost::evaluation::write_margins;
 use crate::boost::session::Session;
+use crate::boost::start::by_output;
 use crate::boost::training_rows::training_weights;
 use crate::data::{Dataset, Queries, RowKeys, Table};
 use crate::error::Result;
@@ -93,7 +94,7 @@ impl Division {
         });
         let held = HeldOut {
             table: Table::strided::<f64>(&[], [rows.len(), 0], [0, 0])?,
-            labels: pick(data.labels),
+            labels: by_output(&pick(data.labels), data.targets()).into_owned(),
             upper_bounds: data.upper_bounds.map(pick),
             weights: training_weights(params, data, false).as_deref().map(pick),
             queries,
@@ -109,6 +110,7 @@ impl Division {
 pub(super) struct HeldOut {
     rows: Vec<usize>,
     table: Table<'static>,
+    /// Target after target.
     labels: Vec<f64>,
     upper_bounds: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
@@ -117,24 +119,35 @@ pub(super) struct HeldOut {
 }
 
 impl HeldOut {
-    /// The objective's own metric, negated if larger is better.
-    pub fn loss(&self, session: &Session, timeline: &mut Option<Timeline>, simd: SimdLevel) -> f64 {
+    /// The objective's own metric for each target, negated if larger is better.
+    pub fn losses(
+        &self,
+        session: &Session,
+        timeline: &mut Option<Timeline>,
+        simd: SimdLevel,
+    ) -> Vec<f64> {
         let (model, metric) = (&session.model, Metric::default_for(&self.goal));
-        let outputs = session.sums.chunks(session.sums.len() / model.outputs());
         let mut sums = Vec::with_capacity(self.rows.len() * model.outputs());
-        outputs.for_each(|all| sums.extend(self.rows.iter().map(|&row| all[row])));
-        let (mut predictions, transform) =
-            (vec![0.0; sums.len()], model.transform_for(Output::Probability));
-        write_margins(&sums, &model.intercepts, transform, &mut predictions, simd);
-        let data = Dataset {
-            table: &self.table,
-            labels: &self.labels,
-            upper_bounds: self.upper_bounds.as_deref(),
-            queries: self.queries.clone(),
-            weights: self.weights.as_deref().map(Into::into),
-            base_margin: None,
+        for all in session.sums.chunks(session.sums.len() / model.outputs()) {
+            sums.extend(self.rows.iter().map(|&row| all[row]));
+        }
+        let outputs = sums.len() / self.labels.len();
+        let targets = sums.chunks(outputs * self.rows.len()).zip(model.intercepts.chunks(outputs));
+        let loss = |((sums, intercepts), labels): ((&[f64], _), _)| {
+            let mut predictions = vec![0.0; sums.len()];
+            let transform = model.transform_for(Output::Probability);
+            write_margins(sums, intercepts, transform, &mut predictions, simd);
+            let data = Dataset {
+                table: &self.table,
+                labels,
+                upper_bounds: self.upper_bounds.as_deref(),
+                queries: self.queries.clone(),
+                weights: self.weights.as_deref().map(Into::into),
+                base_margin: None,
+            };
+            let score = metric.evaluate(&self.goal, &predictions, (&data, timeline), simd);
+            if metric.is_maximized() { -score } else { score }
         };
-        let score = metric.evaluate(&self.goal, &predictions, (&data, timeline), simd);
-        if metric.is_maximized() { -score } else { score }
+        targets.zip(self.labels.chunks(self.rows.len())).map(loss).collect()
     }
 }

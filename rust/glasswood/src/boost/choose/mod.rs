@@ -33,7 +33,8 @@ pub struct Choice {
 pub struct Trial {
     /// With its best number of rounds.
     pub params: Params,
-    /// The objective's own metric on the other rows, negated if larger is better.
+    /// The objective's own metric on the other rows, negated if larger is better. With several
+    /// targets, the mean share of each one's loss that is left.
     pub loss: f64,
 }
 

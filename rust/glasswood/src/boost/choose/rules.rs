@@ -20,7 +20,7 @@ const SIZES: [Size; 5] = [
     Size { leaves: 128, depth: 12, extra_trees: 0.4 },
     Size { leaves: 256, depth: 12, extra_trees: 0.2 },
 ];
-const MAX_TRIALS: usize = 4;
+const MAX_STEPS_IN_SIZE: usize = 2;
 const TRIAL_RATE: f64 = 0.2;
 /// Smaller steps gain under 0.1%.
 const MIN_RATE: f64 = 0.025;
@@ -38,6 +38,8 @@ const MAX_SYMMETRIC_FEATURES: usize = 500;
 /// A tree gains little from more rows.
 const ROWS_PER_TREE: f64 = 500_000.0;
 const MIN_CATEGORIES_TO_ENCODE: usize = 8;
+/// With fewer, a search for sets is worth a trial: it finds categories that matter only together.
+const MANY_CATEGORIES: usize = 256;
 /// Each output has a column of its own for each encoded feature.
 const MAX_ENCODED_OUTPUTS: usize = 64;
 
@@ -107,6 +109,21 @@ impl Rules<'_> {
         params
     }
 
+    /// Trees as XGBoost would grow them, where ours hide much from each tree.
+    fn plain_trees(&self, size: usize) -> Option<Params> {
+        let mut params = self.trees(size);
+        let searched = self.given.max_cat_to_onehot..MANY_CATEGORIES;
+        let has_sets = self.shape.categories.iter().any(|count| searched.contains(count));
+        let differs = has_sets || params.colsample_bytree < 0.5;
+        propose!(self, params:
+            colsample_bytree = 1.0,
+            extra_trees = 0.0,
+            max_cat_to_onehot = self.given.max_cat_to_onehot,
+            min_cat_to_encode = if params.min_cat_to_encode > 0 { MANY_CATEGORIES } else { 0 }
+        );
+        Some(params).filter(|params| differs && *params != self.trees(size))
+    }
+
     /// They suit smooth effects and interactions of few features, as of physical quantities.
     fn symmetric_trees(&self) -> Option<Params> {
         let is_allowed = self.are_open(&["max_leaves", "grow_policy", "max_cat_threshold"])
@@ -130,7 +147,7 @@ impl Rules<'_> {
             subsample = rounded(ROWS_PER_TREE / shape.rows).clamp(0.25, 1.0)
         );
         // That limit is about the search for sets, which the rest would replace.
-        if shape.has_categories && self.are_open(&["max_cat_threshold"]) {
+        if !shape.categories.is_empty() && self.are_open(&["max_cat_threshold"]) {
             let encodes = shape.outputs <= MAX_ENCODED_OUTPUTS;
             propose!(self, params:
                 max_cat_to_onehot = (shape.rows as usize / 3).clamp(16, 1 << 16),
@@ -148,29 +165,28 @@ impl Rules<'_> {
             .n_estimators(self.most_rounds() as usize / 2)
     }
 
-    /// The usual size, symmetric trees, and then the next sizes on one side while they are the best.
+    /// Each kind of tree at the usual size, and then the next sizes on one side while they are the best.
     pub fn next_trial(&self, trials: &[Trial]) -> Option<Params> {
-        let (usual, symmetric) = (self.usual_size(), self.symmetric_trees());
-        let (Some(first), Some(last)) = (trials.first(), trials.last()) else {
-            return Some(self.trial(self.trees(usual)));
-        };
-        let Some(steps) =
-            trials.len().checked_sub(symmetric.iter().len()).filter(|steps| *steps > 0)
-        else {
-            return symmetric.map(|trees| self.trial(trees));
-        };
+        let (usual, plain) = (self.usual_size(), self.plain_trees(self.usual_size()));
+        let kinds = [Some(self.trees(usual)), plain.clone(), self.symmetric_trees()];
+        let kinds = Vec::from_iter(kinds.into_iter().flatten());
+        if let Some(trees) = kinds.get(trials.len()) {
+            return Some(self.trial(trees.clone()));
+        }
+        let (steps, last) = (trials.len() + 1 - kinds.len(), trials.last()?);
         let has_turned = steps > 1 && trials.iter().any(|trial| trial.loss < last.loss);
         let is_fixed = !self.are_open(&["max_depth", "max_leaves"])
             || self.given.grow_policy == GrowPolicy::Symmetric;
-        if has_turned || is_fixed || trials.len() == MAX_TRIALS {
+        if has_turned || is_fixed || steps > MAX_STEPS_IN_SIZE {
             return None;
         }
+        let is_plain = plain.is_some() && trials[1].loss < trials[0].loss;
         // Trees that are too large for the data soon overfit.
-        let long_way = 12.0 * (SIZES[usual].leaves as f64).sqrt().sqrt();
-        let is_upwards = usual == 0 || way(&first.params) > self.pace() * long_way;
+        let long_way = self.pace() * 12.0 * (SIZES[usual].leaves as f64).sqrt().sqrt();
+        let is_upwards = usual == 0 || way(&trials[usize::from(is_plain)].params) > long_way;
         let size = if is_upwards { usual + steps } else { usual.checked_sub(steps)? };
-        (8.0 * (SIZES.get(size)?.leaves as f64) < self.shape.rows)
-            .then(|| self.trial(self.trees(size)))
+        SIZES.get(size).filter(|size| 8.0 * (size.leaves as f64) < self.shape.rows)?;
+        Some(self.trial(if is_plain { self.plain_trees(size)? } else { self.trees(size) }))
     }
 
     /// For the fit on all rows, which can go further than one that left out one of so many folds.

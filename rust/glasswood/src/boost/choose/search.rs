@@ -9,12 +9,41 @@ use crate::boost::{Params, Setup};
 use crate::callback::Flow;
 use crate::data::Dataset;
 use crate::error::Result;
+use crate::objective::Timeline;
+use crate::simd::SimdLevel;
 
 /// The folds run apart for so many rounds, which on small data take less time than a meeting.
 const STRIDE: usize = 10;
 const MIN_PATIENCE: usize = 20;
 /// A smaller share of the fall in the loss so far is no progress.
 const MIN_PROGRESS: f64 = 1e-4;
+
+/// One fold of a trial.
+struct Run<'a> {
+    session: Session<'a>,
+    held: &'a HeldOut,
+    timeline: Option<Timeline>,
+    /// Each target's loss before any tree.
+    firsts: Vec<f64>,
+    losses: Vec<f64>,
+}
+
+impl Run<'_> {
+    /// Records the present loss. Several targets count alike, whatever their units.
+    fn score(&mut self, simd: SimdLevel) -> f64 {
+        let losses = self.held.losses(&self.session, &mut self.timeline, simd);
+        if self.firsts.is_empty() {
+            self.firsts.clone_from(&losses);
+        }
+        let shares = losses.iter().zip(&self.firsts).map(|(loss, first)| loss / first.abs());
+        let loss = match losses[..] {
+            [only] => only,
+            _ => shares.filter(|share| share.is_finite()).sum::<f64>() / losses.len() as f64,
+        };
+        self.losses.push(loss);
+        loss
+    }
+}
 
 pub(super) struct Search<'a, 'w> {
     setup: &'a Setup<'a>,
@@ -40,13 +69,11 @@ impl<'a, 'w> Search<'a, 'w> {
     /// Fits the folds until their mean loss stops falling. `None` if none of them has a loss, as
     /// without an event in survival data.
     pub fn run(&mut self, params: &Params) -> Result<Option<Trial>> {
-        let (setup, simd) = (self.setup, self.setup.runtime.simd);
         let mut runs = Vec::new();
         for (training, held) in &self.folds {
-            let (session, mut timeline) =
-                (Session::new(params.clone(), setup, training, &[])?, None);
-            let loss = held.loss(&session, &mut timeline, simd);
-            runs.extend(loss.is_finite().then_some((session, held, timeline, vec![loss])));
+            let session = Session::new(params.clone(), self.setup, training, &[])?;
+            let mut run = Run { session, held, timeline: None, firsts: vec![], losses: vec![] };
+            runs.extend(run.score(self.setup.runtime.simd).is_finite().then_some(run));
         }
         if runs.is_empty() {
             return Ok(None);
@@ -55,13 +82,13 @@ impl<'a, 'w> Search<'a, 'w> {
         while losses.len()
             <= params.n_estimators.min(last_progress + MIN_PATIENCE + last_progress / 4)
         {
-            runs.par_iter_mut().try_for_each(|(session, held, timeline, losses)| {
-                (0..STRIDE).try_for_each(|_| {
-                    session.step().map(|()| losses.push(held.loss(session, timeline, simd)))
-                })
+            let simd = self.setup.runtime.simd;
+            runs.par_iter_mut().try_for_each(|run| {
+                (0..STRIDE).try_for_each(|_| run.session.step().map(|()| _ = run.score(simd)))
             })?;
-            for round in losses.len()..runs[0].3.len() {
-                let loss = runs.iter().map(|run| run.3[round]).sum::<f64>() / runs.len() as f64;
+            for round in losses.len()..runs[0].losses.len() {
+                let loss =
+                    runs.iter().map(|run| run.losses[round]).sum::<f64>() / runs.len() as f64;
                 losses.push(loss);
                 if round > 1 && loss < losses[best] {
                     best = round;

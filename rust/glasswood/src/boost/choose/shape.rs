@@ -13,7 +13,8 @@ pub(super) struct Shape {
     pub rows: f64,
     /// Those that have values.
     pub features: usize,
-    pub has_categories: bool,
+    /// How many each categorical feature has.
+    pub categories: Vec<usize>,
     pub outputs: usize,
     /// The hessian of a row with its copies, before any tree.
     pub hessian: f64,
@@ -49,7 +50,7 @@ impl Shape {
             keys,
             rows,
             features: kinds.iter().filter(|kind| **kind != FeatureKind::Empty).count(),
-            has_categories: kinds.iter().any(|kind| kind.category_count().is_some()),
+            categories: kinds.iter().filter_map(FeatureKind::category_count).collect(),
             outputs,
             hessian: hessian / (rows * outputs as f64),
             dispersion: (!has_units).then_some(squares / hessian * training.total_weight / rows),
