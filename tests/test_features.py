@@ -373,7 +373,7 @@ def test_later_changes_to_a_frame_do_not_reach_its_dataset(matrix):
 def test_an_arrow_table_keeps_its_dictionaries_and_drops_the_index_of_pandas():
     frame = pd.DataFrame({"id": pd.Categorical([7, 3, 5, 3])}, index=[9, 1, 4, 2])
     y = [1, 2, 4, 2]
-    assert fit(pa.Table.from_pandas(frame), y).save_raw() == fit(frame, y).save_raw()
+    assert fit(pa.Table.from_pandas(frame), y)._forest.to_json() == fit(frame, y)._forest.to_json()
     with pytest.raises(gw.DataError, match='column "wide" has type Decimal256'):
         fit(pa.table({"wide": pa.array([1], pa.decimal256(50, 0))}), [1])
 
@@ -401,4 +401,4 @@ def test_a_missing_marker_blanks_itself_and_nothing_else():
     assert booster.predict([[99_999_999], [1e8]]) == pytest.approx([0, 1], abs=1e-6)
     frame = pd.DataFrame({"id": pd.Categorical([-1, 3])})
     booster = fit(frame, [0, 1], EXACT, 1, missing=-1)
-    assert b'"categorical":[3]' in booster.save_raw()
+    assert b'"categorical":[3]' in booster._forest.to_json()

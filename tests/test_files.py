@@ -42,7 +42,7 @@ def test_an_estimator_comes_back_whole(model, frame, tmp_path):
         assert other.get_params() == model.get_params()
         assert other.feature_names_in_.tolist() == NAMES
         assert other.evals_result() == model.evals_result()
-        assert other.get_booster().save_raw() == model.get_booster().save_raw()
+        assert other.get_booster()._forest.to_json() == model.get_booster()._forest.to_json()
         assert np.array_equal(other.predict(frame), model.predict(frame))
     with pytest.raises(gw.ModelFileError, match="holds a XGBClassifier"):
         xgb.XGBRegressor().load_model(tmp_path / "model.json")
@@ -60,8 +60,10 @@ def test_a_booster_comes_back_as_a_booster(model, frame, tmp_path):
 def test_infinite_thresholds_survive():
     X = [[-np.inf], [0], [np.inf], [np.nan]]
     booster = gw.train({"lambda": 0}, gw.Dataset(X, [0, 1, 5, 50]))
-    assert b'"inf"' in booster.save_raw() and b'"-inf"' in booster.save_raw()
-    assert np.array_equal(gw.Booster(model_file=booster.save_raw()).predict(X), booster.predict(X))
+    assert b'"inf"' in booster._forest.to_json() and b'"-inf"' in booster._forest.to_json()
+    assert np.array_equal(
+        gw.Booster(model_file=booster._forest.to_json()).predict(X), booster.predict(X)
+    )
 
 
 @pytest.mark.parametrize("name", ["version-1.json", "version-1.pickle"])
@@ -113,7 +115,7 @@ def test_a_file_that_an_editor_saved(family, frame, loans, tmp_path):
     ],
 )
 def test_a_damaged_file_names_its_fault(model, tmp_path, path, value, message):
-    document = place = json.loads(model.get_booster().save_raw())
+    document = place = json.loads(model.get_booster()._forest.to_json())
     *parents, last = [int(key) if key.isdigit() else key for key in path.split("/")]
     for key in parents:
         place = place[key]

@@ -279,7 +279,7 @@ def test_lightgbm_categories_match_by_value(X, frame, tmp_path):
         assert_close(ours.predict(form), theirs.predict(frame), 1e-12)
         assert ours.explain(form)[0].data[0] == frame.iloc[0, 0]
     edited = ("\ufeff" + theirs.model_to_string().replace("\n", "\r\n")).encode()
-    assert gw.Booster(model_file=edited).save_raw() == ours.save_raw()
+    assert gw.Booster(model_file=edited)._forest.to_json() == ours._forest.to_json()
 
 
 def test_what_cannot_be_scored_exactly_is_refused_by_name(X, frame):

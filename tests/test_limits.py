@@ -20,7 +20,7 @@ def varied(*shape):
 def quick(family):
     return Trees() if family is Trees else EBM(max_rounds=1, outer_bags=1, interactions=0)
 def chain(depth):
-    document = json.loads(gw.train({}, gw.Dataset(X, y), 1).save_raw())
+    document = json.loads(gw.train({}, gw.Dataset(X, y), 1)._forest.to_json())
     left = [at + 2 if at % 2 else 0 for at in range(1, 2 * depth - 1)]
     tree = {"left": [1, *left, 0, 0]} | dict.fromkeys(["value", "cover"], [1] * (2 * depth + 1))
     for name, value in {"feature": 0, "rule": 0.5, "missing_goes_left": True, "gain": 1}.items():

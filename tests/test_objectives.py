@@ -104,8 +104,10 @@ def test_a_fit_learns_and_continues_to_the_bit(matrix, rng, tmp_path, params, me
         (pickle.loads(pickle.dumps(first)), {}),
         (tmp_path / "first.json", sampling),
     ]:
-        assert gw.train(given, data, 5, xgb_model=earlier).save_raw() == whole.save_raw()
-    assert first.save_raw() == whole[:3].save_raw()
+        assert (
+            gw.train(given, data, 5, xgb_model=earlier)._forest.to_json() == whole._forest.to_json()
+        )
+    assert first._forest.to_json() == whole[:3]._forest.to_json()
 
 
 @pytest.mark.parametrize("scale", [1e-40, 1e40])

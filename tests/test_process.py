@@ -167,7 +167,7 @@ def test_threads_follow_the_cpus_that_the_process_may_use():
 
 
 def test_a_narrower_instruction_set_gives_the_same_file():
-    script = "print(gw.train({'subsample': 0.9}, data).save_raw())"
+    script = "print(gw.train({'subsample': 0.9}, data)._forest.to_json())"
     assert run(script, GLASSWOOD_SIMD="sse2").stdout == run(script).stdout
 
 

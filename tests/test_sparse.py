@@ -41,7 +41,7 @@ def test_every_form_equals_the_dense_one(words, form, missing):
     dense = model.fit(X, y).get_booster()
     matrix = form(X)
     stored = matrix.nnz
-    assert model.fit(matrix, y).get_booster().save_raw() == dense.save_raw()
+    assert model.fit(matrix, y).get_dump(with_stats=True) == dense.get_dump(with_stats=True)
     assert matrix.nnz == stored
     for rows in (slice(None), slice(3), slice(0)):
         np.testing.assert_array_equal(dense.predict(form(X[rows])), dense.predict(X[rows]))

@@ -15,7 +15,7 @@ def split(matrix):
 
 
 def trees(booster):
-    return json.loads(booster.save_raw())["boosted_trees"]["trees"]
+    return json.loads(booster._forest.to_json())["boosted_trees"]["trees"]
 
 
 @pytest.mark.parametrize(

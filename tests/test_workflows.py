@@ -140,7 +140,7 @@ def test_slices_add_up_and_updates_equal_a_fit(matrix):
     booster, stepped = gw.train(params, data, 6), xgb.Booster(params, [data])
     for at in range(6):
         stepped.update(data, at)
-    assert stepped.save_raw() == booster.save_raw()
+    assert stepped._forest.to_json() == booster._forest.to_json()
     np.testing.assert_array_equal(
         booster[2:5].predict(X), booster.predict(X, iteration_range=(2, 5))
     )
@@ -238,7 +238,7 @@ def test_a_schedule_sets_each_rounds_rate(matrix):
         expected = gw.train({"eta": rate}, data, 1, xgb_model=expected)
     for schedule in (rates, np.array(rates), rates.__getitem__):
         found = gw.train({}, data, 3, callbacks=[callbacks.LearningRateScheduler(schedule)])
-        assert found.save_raw() == expected.save_raw()
+        assert found._forest.to_json() == expected._forest.to_json()
 
 
 def test_checkpoints_and_time_limits(matrix, tmp_path):
@@ -251,8 +251,8 @@ def test_checkpoints_and_time_limits(matrix, tmp_path):
         f"model_{n}.{k}" for n in "36" for k in ("json", "pkl")
     ]
     resumed = gw.train({}, data, 4, xgb_model=pickle.loads((folder / "model_3.pkl").read_bytes()))
-    assert resumed.save_raw() == whole.save_raw()
-    assert gw.load(folder / "model_6.json").save_raw() == whole[:6].save_raw()
+    assert resumed._forest.to_json() == whole._forest.to_json()
+    assert gw.load(folder / "model_6.json")._forest.to_json() == whole[:6]._forest.to_json()
     for seconds, rounds in [(0, 1), (1e6, 7)]:
         assert (
             gw.train({}, data, 7, callbacks=[callbacks.TimeLimit(seconds)]).num_boosted_rounds()

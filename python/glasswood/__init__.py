@@ -13,6 +13,7 @@ from ._loading import load
 from ._training import train
 from .errors import (
     DataError,
+    ExportError,
     GlasswoodError,
     ModelFileError,
     ParameterError,
@@ -37,6 +38,7 @@ __all__ = [
     "ExplainableBoostingClassifier",
     "ExplainableBoostingRegressor",
     "Explanation",
+    "ExportError",
     "GlasswoodError",
     "ModelFileError",
     "ParameterError",

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterable
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
 from ._values import as_cuts
 from ._vectors import Floats
 from .errors import ParameterError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _TABLES = ("term_scores_", "bin_weights_", "standard_deviations_", "intercept_")
 
@@ -175,6 +178,17 @@ class AdditiveModel(Estimator):
         """Each row's margin and its standard deviation over the bags: (rows[, classes], 2)."""
         pairs = self._request(X, offset(init_score, base_margin), None).uncertainty()
         return pairs.reshape(-1, *([self._compiled.outputs] if self._has_outputs else []), 2)
+
+    def scorecard(self) -> "pl.DataFrame":
+        """A row for the intercept and for each bin of each term.
+
+        The columns are `term`, `bin`, `class` if a row has several scores, `score`, and `support`,
+        which is the weight of the bin's training rows. A row's margin is the intercept plus the
+        score of its bin in each term.
+        """
+        from ._scorecard import scorecard
+
+        return scorecard(self._current(), self._output_names())
 
     def explain_global(self, name: str | None = None) -> GlobalExplanation:
         """Every term's shape, uncertainty and importance, as they are now."""

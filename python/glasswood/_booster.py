@@ -298,11 +298,9 @@ class Booster(TreeModel):
         """Writes the model as JSON. The file is replaced whole or not at all."""
         self._forest.save(path)
 
-    save_model = save
-
-    def save_raw(self) -> bytes:
-        """The bytes that `save` writes."""
-        return self._forest.to_json()
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """The bytes that `save_model` writes, as "ubj" or "json"."""
+        return bytearray(self._forest.to_xgboost(raw_format, None, self._forest.missing))
 
     def load_model(self, source: str | PathLike[str] | bytes | bytearray) -> None:
         """Replaces the model with that in a file, or in the bytes of one."""
@@ -313,7 +311,7 @@ class Booster(TreeModel):
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "model": self._fitted and self.save_raw(),
+            "model": self._fitted and self._fitted.to_json(),
             "threads": self._threads,
             "params": self._params,
         }

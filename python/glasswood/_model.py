@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._vectors import Floats
 from .errors import ParameterError
 
 if TYPE_CHECKING:
+    import onnx
     import polars as pl
 
 Rounds: TypeAlias = tuple[int, int] | None
@@ -150,6 +152,68 @@ class Model:
             background=background,
             rounds=iteration_range,
         )
+
+    def to_sql(
+        self,
+        dialect: Literal["duckdb", "postgresql", "sqlite"] = "duckdb",
+        *,
+        output_margin: bool = False,
+        columns: Mapping[str, str] | Sequence[str] | None = None,
+        base_margin: Any = None,
+    ) -> str | list[str]:
+        """An SQL expression over the training columns; a list if a row has several values.
+
+        It gives what `predict` does, or for a classifier the probability of the second of two
+        classes, or of each of more.
+
+        Args:
+            dialect: The engine.
+            output_margin: Give the score before the link.
+            columns: Other names for some features' columns, by their own, or for all in order.
+            base_margin: A column's name or a number, or a list with one for each output. By
+                default, the column that training took the offset from.
+        """
+        from ._export import Export
+
+        export = Export.of(self, output_margin, columns, base_margin)
+        name = {"postgres": "postgresql"}.get(name := str(dialect).lower(), name)
+        expressions = export.portable.to_sql(name, export.columns, export.offsets)
+        return expressions if len(expressions) > 1 else expressions[0]
+
+    def to_onnx(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        output_margin: bool = False,
+        dtype: Any = "float64",
+        matrix: bool | None = None,
+        missing_text: str | None = None,
+        columns: Mapping[str, str] | Sequence[str] | None = None,
+        base_margin: Any = None,
+    ) -> "onnx.ModelProto":
+        """The model as an ONNX graph. It needs the `onnx` extra.
+
+        Its outputs are `label` and `probabilities` for a classifier, and otherwise `prediction`.
+
+        Args:
+            path: A file to write it to as well.
+            output_margin: Make the score before the link its one output, `margin`.
+            dtype: That of the inputs of numbers: "float64" or "float32". NaN is missing.
+            matrix: Take all features as one input, `X`, and not each as a column of its own name.
+                The default for a model of numbers that has no names.
+            missing_text: What stands for a missing value among strings. By default the empty
+                string, or `<missing>` if that is a category.
+            columns: As for `to_sql`.
+            base_margin: As for `to_sql`. A name makes an input.
+        """
+        from ._export import Export
+        from ._onnx import to_onnx
+
+        export = Export.of(self, output_margin, columns, base_margin)
+        graph = to_onnx(export, dtype, matrix, missing_text)
+        if path is not None:
+            _core.replace_file(path, graph.SerializeToString())
+        return graph
 
     def partial_dependence(
         self,

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +51,33 @@ class TreeModel(Model):
             if dump_format == "text"
             else _dumps.as_json(self._forest, with_stats)
         )
+
+    def to_xgboost(
+        self,
+        path: str | PathLike[str],
+        *,
+        sparse: bool | None = None,
+        missing: float | None = None,
+    ) -> None:
+        """Writes a file for XGBoost 3: JSON if its name ends in `.json`, and else UBJSON.
+
+        Args:
+            path: The file, which is replaced whole or not at all.
+            sparse: Whether XGBoost will be given sparse matrices; by default, if training was.
+                Missing values then go where zeros do.
+            missing: The number that XGBoost will be told is missing. Its files do not record one,
+                so a model that has such a marker needs this.
+        """
+        form = "json" if Path(path).suffix.lower() == ".json" else "ubj"
+        _core.replace_file(path, self._described().to_xgboost(form, sparse, missing))
+
+    def save_model(self, fname: str | PathLike[str]) -> None:
+        """`to_xgboost` by XGBoost's name for it. `save` keeps any model to the bit."""
+        self.to_xgboost(fname, missing=self._forest.missing)
+
+    def _described(self) -> _core.Forest:
+        """With all that a file needs to give this object back."""
+        return self._forest
 
     def _stages(self, X: Any, output: str, base_margin: Any) -> Iterator[Floats]:
         request = self._request(X, base_margin, None)

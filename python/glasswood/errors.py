@@ -32,6 +32,10 @@ class ModelFileError(GlasswoodError, ValueError):
     """A model file is damaged, foreign or of a later version."""
 
 
+class ExportError(GlasswoodError, ValueError):
+    """Another engine cannot represent the model."""
+
+
 class TooLargeError(GlasswoodError, ValueError, MemoryError):
     """The request passes a stated limit or needs more memory than there is."""
 

@@ -48,11 +48,12 @@ _OWN_LOSSES = {
 class _Saved(BoostedTrees):
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model with its class, labels and parameters, for `glasswood.load`."""
+        self._described().save(path)
+
+    def _described(self) -> _core.Forest:
         forest = self._forest
         name = next(cls.__name__ for cls in type(self).__mro__ if cls in _CLASSES.values())
-        forest.with_attributes(forest.attributes | {ESTIMATOR: self._describe(name)}).save(path)
-
-    save_model = save
+        return forest.with_attributes(forest.attributes | {ESTIMATOR: self._describe(name)})
 
     def load_model(self, path: str | PathLike[str]) -> None:
         """Takes on the model in a file, with the labels and parameters that it holds."""

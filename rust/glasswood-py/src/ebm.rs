@@ -101,6 +101,11 @@ impl PyEbm {
         ))
     }
 
+    /// A feature's cuts as text.
+    fn format_cuts(&self, feature: usize, cuts: Vec<f64>) -> Vec<String> {
+        cuts.into_iter().map(|cut| self.0.schema().format_threshold(feature, cut)).collect()
+    }
+
     /// Its features and its name.
     fn term(&self, term: usize) -> PyResult<(Vec<usize>, String)> {
         Ok((self.get_term(term)?.features.clone(), self.0.term_name(term)))

@@ -9,6 +9,7 @@ pyo3::import_exception!(glasswood.errors, ParameterError);
 pyo3::import_exception!(glasswood.errors, DataError);
 pyo3::import_exception!(glasswood.errors, SchemaError);
 pyo3::import_exception!(glasswood.errors, ModelFileError);
+pyo3::import_exception!(glasswood.errors, ExportError);
 pyo3::import_exception!(glasswood.errors, TooLargeError);
 
 pub fn raise(error: Error) -> PyErr {
@@ -18,6 +19,7 @@ pub fn raise(error: Error) -> PyErr {
         Error::Data(_) => DataError::new_err(message),
         Error::Schema(_) => SchemaError::new_err(message),
         Error::ModelFile(_) => ModelFileError::new_err(message),
+        Error::Export(_) => ExportError::new_err(message),
         Error::TooLarge(_) => TooLargeError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         Error::Io { source, .. } => match source.raw_os_error() {

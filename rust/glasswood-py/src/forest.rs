@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use glasswood::{Forest, Node, Rule, Split};
+use glasswood::{Forest, Node, Rule, Split, XgboostOptions};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -38,6 +38,18 @@ impl PyForest {
 
     fn to_json(this: Py<Self>, py: Python) -> PyResult<Vec<u8>> {
         gateway::compute(py, move || Ok(this.get().0.to_json()))
+    }
+
+    fn to_xgboost(
+        this: Py<Self>,
+        py: Python,
+        format: &str,
+        sparse: Option<bool>,
+        missing: Option<f64>,
+    ) -> PyResult<Vec<u8>> {
+        let (format, options) =
+            (format.parse().map_err(raise)?, XgboostOptions { sparse, missing });
+        gateway::compute(py, move || this.get().0.to_xgboost(format, options))
     }
 
     fn __getnewargs__(this: Py<Self>, py: Python) -> PyResult<(Vec<u8>,)> {

@@ -4,6 +4,7 @@ mod calibration;
 mod custom;
 mod ebm;
 mod errors;
+mod export;
 mod fit;
 mod forest;
 mod gateway;
@@ -24,6 +25,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<calibration::PyCalibration>()?;
     module.add_class::<ebm::PyEbm>()?;
+    module.add_class::<export::PyPortable>()?;
     module.add_class::<forest::PyForest>()?;
     module.add_class::<table::PyColumn>()?;
     module.add_class::<table::PyTable>()?;

@@ -18,6 +18,9 @@ pub enum Error {
     /// A model file is damaged, foreign or of a later version.
     #[error("cannot read the model: {0}")]
     ModelFile(String),
+    /// Another engine cannot represent the model.
+    #[error("cannot export the model: {0}")]
+    Export(String),
     /// The request passes a stated limit or needs more memory than there is.
     #[error("{0}")]
     TooLarge(String),

@@ -72,6 +72,8 @@ mod ebm;
 mod explain;
 mod io;
 
+mod export;
+
 pub use additive::{Bag, Binning, Ebm, EbmFeature, Term, TermImportance};
 pub use boost::{
     BoosterKind, Choice, Chooser, CrossValidation, Device, Fit, Fold, Folds, InteractionGroups,
@@ -91,6 +93,10 @@ pub use ebm::{
 };
 pub use error::{Error, Result};
 pub use explain::{Axis, ExplainOptions, Explanation, Importance, strongest};
+pub use export::{
+    Dialect, Ensemble, Levels, Offset, Portable, Reading, Signal, SqlOptions, XgboostFormat,
+    XgboostOptions,
+};
 pub use forest::{Forest, Stages};
 pub use grow::GrowPolicy;
 pub use io::{Checkpoint, SavedModel, replace_file};
@@ -100,5 +106,5 @@ pub use parallel::Interrupt;
 pub use predict::{Output, PredictOptions};
 pub use sampling::SamplingMethod;
 pub use simd::SimdLevel;
-pub use transform::Link;
+pub use transform::{Link, Transform};
 pub use tree::{CategorySet, Node, Rule, Split, Tree};

@@ -26,16 +26,23 @@ named_enum! {
 /// The last step of a model. Some exist only for imported models.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Transform {
+#[non_exhaustive]
+pub enum Transform {
+    /// The margin itself.
     Identity,
-    /// Of the margin times this factor.
+    /// The logistic function of the margin times this factor.
     Sigmoid(f64),
+    /// Each class's probability.
     Softmax,
     /// The same, but a plain prediction is the number of the likeliest class.
     Argmax,
+    /// eˣ.
     Exp,
+    /// eˣ − 1.
     ExpMinusOne,
+    /// ln(1 + eˣ).
     Softplus,
+    /// x·|x|.
     SignedSquare,
     /// 1 for a positive margin, else 0.
     Step,
@@ -43,10 +50,23 @@ pub(crate) enum Transform {
     Sorted,
 }
 
+impl From<Link> for Transform {
+    fn from(link: Link) -> Self {
+        match link {
+            Link::Identity => Transform::Identity,
+            Link::Log => Transform::Exp,
+            Link::Logit => Transform::Sigmoid(1.0),
+            Link::MultiLogit => Transform::Softmax,
+            Link::LogOnePlus => Transform::ExpMinusOne,
+            Link::Sorted => Transform::Sorted,
+        }
+    }
+}
+
 impl Transform {
     /// Turns margins, `outputs` to a row, into values or probabilities.
     #[inline(always)]
-    pub fn apply(self, margins: &mut [f64], outputs: usize) {
+    pub(crate) fn apply(self, margins: &mut [f64], outputs: usize) {
         macro_rules! each {
             (|$margin:ident| $value:expr) => {
                 for slot in margins.iter_mut() {

@@ -18,7 +18,8 @@ pub(crate) use tensor::{has_weightless_end, projection};
 use crate::data::{BaseMargin, Schema};
 use crate::error::{Result, ensure};
 use crate::names::named_enum;
-use crate::transform::Link;
+use crate::predict::Output;
+use crate::transform::{Link, Transform};
 
 /// Shapley values against a background visit every subset of a term's features.
 const MAX_TERM_FEATURES: usize = 8;
@@ -272,6 +273,10 @@ impl<Scores: AsRef<[f64]>> Ebm<Scores> {
 
     pub(crate) fn bins_at(&self, (feature, level): (usize, usize)) -> &Binning {
         &self.features()[feature].levels[level]
+    }
+
+    pub(crate) fn transform_for(&self, output: Output) -> Transform {
+        if output == Output::Margin { Transform::Identity } else { self.link().into() }
     }
 
     fn weights(&self, term: usize) -> Result<&[f64]> {

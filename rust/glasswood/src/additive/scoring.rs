@@ -11,7 +11,6 @@ use crate::memory::zeros;
 use crate::parallel::sharing_threads;
 use crate::predict::{Output, PredictOptions};
 use crate::simd::{SimdLevel, vectorized};
-use crate::transform::{Link, Transform};
 
 /// Rows times terms and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;
@@ -141,15 +140,7 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
         options: &PredictOptions,
     ) -> Result<Vec<f64>> {
         self.check_base_margin(options.base_margin, features.rows())?;
-        let transform = match self.link() {
-            _ if output == Output::Margin => Transform::Identity,
-            Link::Identity => Transform::Identity,
-            Link::Log => Transform::Exp,
-            Link::Logit => Transform::Sigmoid(1.0),
-            Link::MultiLogit => Transform::Softmax,
-            Link::LogOnePlus => Transform::ExpMinusOne,
-            Link::Sorted => Transform::Sorted,
-        };
+        let transform = self.transform_for(output);
         self.map_blocks(features, self.outputs(), options, |block, margins| {
             vectorized!(options.simd, _ => {
                 self.add_margins(block, options.base_margin, margins);

@@ -63,6 +63,16 @@ pub(super) fn first_model(
     (model.params, model.parallel_trees) = (params.remembered(), params.num_parallel_tree);
     model.needs_base_margin |= data.base_margin.is_some();
     model.best_round = None;
+    let features = Features::new(data.table, &model.schema)?;
+    if features.is_sparse() {
+        let mut values = Vec::new();
+        let has_missing = |&feature: &usize| {
+            features.stored_in_column(feature, &mut values);
+            values.iter().any(|value| value.is_nan())
+        };
+        let found = Vec::from_iter((0..model.schema.kinds.len()).filter(has_missing));
+        model.sparse.get_or_insert_default().extend(found);
+    }
     Ok(model)
 }
 

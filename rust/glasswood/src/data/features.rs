@@ -226,14 +226,8 @@ impl<'a> Features<'a> {
     }
 
     fn follow_convention(&self, values: &mut [f64]) {
-        match self.schema.convention {
-            Convention::Glasswood | Convention::Ebm | Convention::Interpret => {}
-            Convention::Xgboost => values.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
-            Convention::Lightgbm => {
-                values
-                    .iter_mut()
-                    .for_each(|x| *x = if x.abs() <= f64::from(1e-35f32) { 0.0 } else { *x });
-            }
+        if let own @ (Convention::Xgboost | Convention::Lightgbm) = self.schema.convention {
+            values.iter_mut().for_each(|value| *value = own.read(*value));
         }
     }
 }

@@ -70,6 +70,15 @@ pub(crate) enum Convention {
 }
 
 impl Convention {
+    #[inline(always)]
+    pub fn read(self, number: f64) -> f64 {
+        match self {
+            Convention::Xgboost => f64::from(number as f32),
+            Convention::Lightgbm if number.abs() <= f64::from(1e-35f32) => 0.0,
+            _ => number,
+        }
+    }
+
     pub fn is_ebm(self) -> bool {
         matches!(self, Convention::Ebm | Convention::Interpret)
     }

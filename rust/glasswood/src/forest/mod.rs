@@ -3,7 +3,7 @@
 mod scoring;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -28,6 +28,8 @@ pub struct Forest {
     pub(crate) transform: Transform,
     pub(crate) intercepts: Vec<f64>,
     pub(crate) needs_base_margin: bool,
+    /// If it was fitted on a sparse matrix, the features that had missing values there.
+    pub(crate) sparse: Option<BTreeSet<usize>>,
     /// Round after round, and within a round output after output.
     pub(crate) trees: Vec<Arc<Tree>>,
     /// The trees that each output gets in a round.
@@ -71,6 +73,7 @@ impl Forest {
             transform,
             intercepts,
             needs_base_margin: false,
+            sparse: None,
             trees: Vec::new(),
             parallel_trees: 1,
             best_round: None,
@@ -105,6 +108,7 @@ impl Forest {
             params: self.params.clone(),
             intercepts: self.intercepts.clone(),
             attributes: self.attributes.clone(),
+            sparse: self.sparse.clone(),
             trees,
             best_round: None,
             layouts: Layouts::default(),

@@ -1,6 +1,6 @@
 //! A forest's part of the model file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub(super) struct SavedForest {
     parallel_trees: usize,
     intercepts: Vec<f64>,
     needs_base_margin: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sparse: Option<BTreeSet<usize>>,
     best_round: Option<BestRound>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sets: Vec<SavedSet>,
@@ -81,6 +83,7 @@ impl SavedForest {
             parallel_trees: model.parallel_trees,
             intercepts: model.intercepts.clone(),
             needs_base_margin: model.needs_base_margin,
+            sparse: model.sparse.clone(),
             best_round: model.best_round,
             sets,
             trees: model.trees().map(|tree| SavedTree::new(tree, &numbers)).collect(),
@@ -110,7 +113,8 @@ impl SavedForest {
         trees.into_iter().for_each(|tree| model.push(tree));
         (model.parallel_trees, model.needs_base_margin) =
             (self.parallel_trees, self.needs_base_margin);
-        (model.best_round, model.params) = (self.best_round, self.params);
+        (model.best_round, model.params, model.sparse) =
+            (self.best_round, self.params, self.sparse);
         Ok(model)
     }
 }

@@ -13,6 +13,8 @@ mod xgboost;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub(crate) use xgboost::{OWN_ATTRIBUTE, OwnNotes};
+
 use crate::additive::Ebm;
 use crate::callback::{Callback, Flow, Progress};
 use crate::error::{Error, Result};

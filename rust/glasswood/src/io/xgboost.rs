@@ -1,6 +1,6 @@
 //! XGBoost's models, in JSON or UBJSON, from version 1.0 on.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::foreign::{self, MAX_FEATURES, MAX_OUTPUTS, refuse};
@@ -10,6 +10,17 @@ use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
 use crate::transform::Transform;
 use crate::tree::{Node, Rule, Split};
+
+/// The attribute that holds [`OwnNotes`].
+pub(crate) const OWN_ATTRIBUTE: &str = "glasswood";
+
+/// What a model of ours has that XGBoost's format has no place for.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct OwnNotes {
+    pub needs_base_margin: bool,
+    /// As text, since it may be infinite.
+    pub missing: Option<String>,
+}
 
 /// Puts quotes around the `NaN` and `Infinity` that XGBoost writes and JSON lacks.
 pub(super) fn quote_non_finite(json: &[u8]) -> Vec<u8> {
@@ -131,7 +142,16 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     if let Some(classes) = estimator.get("classes_") {
         forest.attributes.insert("classes".to_owned(), classes.to_string());
     }
-    forest.with_missing(number(&estimator["missing"]).unwrap_or(f64::NAN))
+    let is_read =
+        |key: &str| key.starts_with("best_") || ["scikit_learn", OWN_ATTRIBUTE].contains(&key);
+    for (key, text) in attributes.as_object().into_iter().flatten().filter(|own| !is_read(own.0)) {
+        forest.attributes.extend(text.as_str().map(|text| (key.clone(), text.to_owned())));
+    }
+    let notes = attributes[OWN_ATTRIBUTE].as_str().map(serde_json::from_str::<OwnNotes>);
+    let notes = notes.transpose().map_err(|_| wrong(OWN_ATTRIBUTE))?.unwrap_or_default();
+    forest.needs_base_margin = notes.needs_base_margin;
+    let marker = notes.missing.and_then(|text| text.parse().ok());
+    forest.with_missing(marker.or(number(&estimator["missing"])).unwrap_or(f64::NAN))
 }
 
 /// The fields of the estimator that saved the file. In version 1 they include its parameters.
