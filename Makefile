@@ -1,8 +1,6 @@
-# Each target sets up what it needs. It takes Rust (through rustup) and Python 3.11 or later.
+# Each target sets up what it needs. It takes Rust 1.100 and Python 3.14, or later ones.
 
 PYTHON ?= python3
-# The newest peers need Python 3.13.
-BENCH_PYTHON ?= python3.13
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
@@ -44,10 +42,9 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/score.py
 	.venv-bench/bin/python benches/ebm.py
 
-.venv-bench/tools: PYTHON = $(BENCH_PYTHON)
 .venv/tools .venv-bench/tools: %/tools:
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --upgrade 'pip>=25.1' 'maturin>=1.9,<2'
+	$*/bin/python -m pip install --quiet --upgrade 'pip>=25.1' 'maturin>=1.17,<2'
 	touch $@
 
 .venv/built .venv-bench/built: %/built: %/tools pyproject.toml $(SOURCES)

@@ -51,7 +51,7 @@ fn no_room(bytes: f64, what: Arguments) -> Error {
 
 /// Within the limit of the process's container, if it has one.
 fn available_bytes() -> u64 {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return u64::MAX };
     system.refresh_memory();
     if system.total_memory() == 0 {
         return u64::MAX;
