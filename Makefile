@@ -39,6 +39,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/guest.py
 	.venv-bench/bin/python benches/report.py
 	.venv-bench/bin/python benches/export.py
+	.venv-bench/bin/python benches/scale.py
 	.venv-bench/bin/python benches/score.py
 	.venv-bench/bin/python benches/ebm.py
 

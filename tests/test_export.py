@@ -3,10 +3,12 @@
 import datetime as dt
 import sys
 
+import duckdb
 import engines
 import glasswood as gw
 import lightgbm
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xgboost
@@ -331,7 +333,7 @@ def test_a_scorecard_adds_up_to_the_margin(homes):
         total = card["score"][0]
         for term, cell, score, _ in card[1:].rows():
             values = [row[name] for name in term.split(" & ")]
-            total += score * all(map(holds, cell.split(" & "), values))
+            total += score * all(map(holds, cell.split(" & "), values, strict=False))
         assert total == pytest.approx(expected)
 
 
@@ -341,3 +343,29 @@ def test_a_scorecard_names_classes_dates_and_awkward_categories():
     card = gw.ExplainableBoostingClassifier(max_rounds=5).fit(X, list("xyz") * 30).scorecard()
     assert card["class"].head(4).to_list() == list("xyzx")
     assert {"[2020-01-02, 2020-01-03)", '"(missing)"', '"a, b"'} <= set(card["bin"])
+
+
+def test_booleans_that_pandas_held_as_categories(engine, rng):
+    flags = rng.random(200) < 0.5
+    model = gw.train({}, gw.Dataset(pd.DataFrame({"flag": pd.Categorical(flags)}), flags), 3)
+    frame = pl.DataFrame({"flag": flags.astype(str) if engine.name == "onnx" else flags})
+    expected = model.predict(pd.DataFrame({"flag": pd.Categorical(flags)}))
+    np.testing.assert_allclose(engine(model, frame), expected, 1e-6)
+
+
+def test_sqlite_reads_numbers_that_a_csv_file_left_as_text():
+    values = np.array([np.nan, np.nan, np.nan, 0, 1, 2.5, -np.inf, np.inf] * 9)
+    model = gw.train({}, gw.Dataset(pl.DataFrame({"x": values}), np.arange(72) % 8), 5)
+    texts = pl.DataFrame({"x": ["", "NA", "NaN", "False", "true", "2.5", "-inf", "Inf"]})
+    expected = model.predict(pl.DataFrame({"x": values[:8]}))
+    np.testing.assert_allclose(engines.run_sqlite(model.to_sql("sqlite"), texts), expected)
+
+
+def test_a_columns_collation_joins_no_categories():
+    frame = pl.DataFrame({"code": ["a", "A", "b"] * 9})
+    model = gw.train({}, gw.Dataset(frame, np.arange(27) % 3), 5)
+    with duckdb.connect() as database:
+        database.execute("CREATE TABLE t (code TEXT COLLATE NOCASE)")
+        database.execute("INSERT INTO t VALUES ('a'), ('A'), ('b')")
+        scores = database.execute(f"SELECT {model.to_sql()} FROM t").fetchall()
+    np.testing.assert_allclose(np.ravel(scores), model.predict(frame[:3]))

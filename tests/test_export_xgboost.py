@@ -170,3 +170,21 @@ def test_what_float32_cannot_hold_is_refused(X, y, message, path):
     with pytest.raises(gw.ExportError, match=message):
         gw.train({}, gw.Dataset(X, y), 5).to_xgboost(path)
     assert path.read_text() == "kept"
+
+
+def test_save_model_keeps_the_model_to_the_bit_until_xgboost_changes_it(rng, path):
+    X = np.c_[20270101 + 4 * rng.integers(99, size=500), rng.normal(size=500)]
+    y = X[:, 0] % 7 + X[:, 1]
+    model = gw.train({}, gw.Dataset(X, y), 5)
+    model.save_model(path)
+    for saved in (path, model.save_raw(), xgboost.Booster(model_file=path).save_raw()):
+        np.testing.assert_array_equal(gw.Booster(model_file=saved).predict(X), model.predict(X))
+    longer = xgboost.train({}, xgboost.DMatrix(X, y), 2, xgb_model=path)
+    ours = gw.Booster(model_file=longer.save_raw())
+    np.testing.assert_allclose(ours.predict(X), longer.predict(xgboost.DMatrix(X)), atol=1e-5)
+
+
+def test_cuts_that_only_rounding_errors_part_are_one(rng, path):
+    X = np.c_[rng.integers(9, size=900) / 10 + rng.integers(9, size=900) / 10]
+    model = gw.train({"max_depth": 9}, gw.Dataset(X, rng.normal(size=900)), 30)
+    check(model, path, X.astype(np.float32))

@@ -402,3 +402,11 @@ def test_a_missing_marker_blanks_itself_and_nothing_else():
     frame = pd.DataFrame({"id": pd.Categorical([-1, 3])})
     booster = fit(frame, [0, 1], EXACT, 1, missing=-1)
     assert b'"categorical":[3]' in booster._forest.to_json()
+
+
+@pytest.mark.parametrize("rows", [1, 60])
+def test_pandas_categories_that_mix_numbers_and_text(family, rows):
+    frame = pd.DataFrame({"code": pd.Categorical([1, "a", 2] * 20)})
+    model = family.regressor().fit(frame, np.arange(60) % 3)
+    as_text = pl.DataFrame({"code": ["1", "a", "2"] * 20})
+    np.testing.assert_array_equal(model.predict(frame[:rows]), model.predict(as_text[:rows]))

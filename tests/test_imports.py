@@ -319,7 +319,7 @@ def test_a_damaged_foreign_file_is_an_error_or_a_usable_model(X, rng, form):
         try:
             booster = gw.Booster(model_file=raw[:at] + bytes([byte]) + raw[at + 1 :])
             assert len(booster.predict(X[:30])) == len(booster.explain(X[:30]))
-        except (gw.ModelFileError, gw.SchemaError):
+        except gw.ModelFileError, gw.SchemaError:
             refused += 1
     assert refused > 100
 

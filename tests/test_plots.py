@@ -67,7 +67,7 @@ def test_each_step_of_the_slider_has_that_rounds_fit_and_residuals(trees, homes)
         fit = trees.predict(X, iteration_range=(0, count))
         expected = [fit[has_age], fit[~has_age], (y - fit)[has_age], (y - fit)[~has_age]]
         assert [figure.data[at].name for at in frame.traces[:4]] == ["fit"] * 2 + ["residual"] * 2
-        assert all(map(np.array_equal, (trace.y for trace in frame.data), expected))
+        assert all(map(np.array_equal, (trace.y for trace in frame.data), expected, strict=False))
 
 
 @pytest.mark.parametrize("round", [0, 7])

@@ -12,6 +12,7 @@ from ._explanation import Explanation
 from ._loading import load
 from ._training import train
 from .errors import (
+    ClusterError,
     DataError,
     ExportError,
     GlasswoodError,
@@ -22,6 +23,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import plot
     from ._report import report
     from ._show import show
@@ -33,6 +35,7 @@ __all__ = [
     "BoostedTreesRanker",
     "BoostedTreesRegressor",
     "Booster",
+    "ClusterError",
     "DataError",
     "Dataset",
     "ExplainableBoostingClassifier",
@@ -58,8 +61,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # These import scikit-learn or Polars, which takes up to a second.
-    if name == "plot":
-        return import_module(".plot", __name__)
+    if name in ("dask", "plot"):
+        return import_module(f".{name}", __name__)
     if name in __all__:
         module = ".estimators" if name.startswith("BoostedTrees") else ".ebm"
         module = {"report": "._report", "show": "._show"}.get(name, module)

@@ -82,7 +82,7 @@ class AdditiveModel(Estimator):
         return self._fitted.model
 
     @property
-    def _scored(self) -> "_core.Scored":
+    def _scored(self) -> _core.Scored:
         return self._fitted.model, self.term_scores_, self.intercept_
 
     @property
@@ -179,7 +179,7 @@ class AdditiveModel(Estimator):
         pairs = self._request(X, offset(init_score, base_margin), None).uncertainty()
         return pairs.reshape(-1, *([self._compiled.outputs] if self._has_outputs else []), 2)
 
-    def scorecard(self) -> "pl.DataFrame":
+    def scorecard(self) -> pl.DataFrame:
         """A row for the intercept and for each bin of each term.
 
         The columns are `term`, `bin`, `class` if a row has several scores, `score`, and `support`,

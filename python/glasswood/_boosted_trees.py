@@ -104,7 +104,7 @@ class BoostedTrees(TreeModel, Estimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         base_margin: Any = None,
@@ -117,10 +117,10 @@ class BoostedTrees(TreeModel, Estimator):
         """Fits the trees.
 
         Args:
-            X: An array, a sparse matrix, a frame or a list of rows.
+            X: An array, a sparse matrix, a frame or a list of rows; or batches, as for `Dataset`.
             y: The labels. A regressor takes a column for each target, or for `survival:aft` two
                 bounds. This and the next two may name columns of X, which are then not
-                features.
+                features. None, if the batches bring them.
             sample_weight: One weight per row.
             base_margin: Margins that replace the intercept, such as the logarithm of an exposure.
             eval_set: (X, y) pairs to score after each round. The last decides early stopping.

@@ -42,7 +42,7 @@ class Booster(TreeModel):
         self,
         params: Given | None = None,
         cache: Sequence[Dataset] | None = None,
-        model_file: "str | PathLike[str] | bytes | bytearray | Booster | None" = None,
+        model_file: str | PathLike[str] | bytes | bytearray | Booster | None = None,
     ) -> None:
         if isinstance(params, str | PathLike) or not all(
             isinstance(data, Dataset) for data in cache or ()
@@ -300,7 +300,7 @@ class Booster(TreeModel):
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """The bytes that `save_model` writes, as "ubj" or "json"."""
-        return bytearray(self._forest.to_xgboost(raw_format, None, self._forest.missing))
+        return bytearray(self._for_both(raw_format))
 
     def load_model(self, source: str | PathLike[str] | bytes | bytearray) -> None:
         """Replaces the model with that in a file, or in the bytes of one."""

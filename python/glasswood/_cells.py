@@ -33,7 +33,7 @@ class Cells:
             table[:, at] = column
         return table
 
-    def as_text(self, rows: NDArray[np.intp], features: NDArray[np.intp]) -> "pl.Series":
+    def as_text(self, rows: NDArray[np.intp], features: NDArray[np.intp]) -> pl.Series:
         """One cell for each pair of a row and a feature; null where it is missing."""
         import polars as pl
 
@@ -65,7 +65,7 @@ class Cells:
         return np.array(cells.to_list(), dtype=object)
 
 
-def _as_text(cells: "NDArray[Any] | pl.Series") -> "pl.Series":
+def _as_text(cells: NDArray[Any] | pl.Series) -> pl.Series:
     import polars as pl
 
     from ._columns import as_series, as_text

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_History: TypeAlias = list[tuple[str, str, list[float], list[float]]]
+type _Floats = NDArray[np.float64]
+type _History = list[tuple[str, str, list[float], list[float]]]
 
 PARAMETER_NAMES: list[list[str]]
 SIMD_LEVEL: str
@@ -51,7 +51,9 @@ class Forest:
     def load(path: str | PathLike[str]) -> Forest: ...
     def save(self, path: str | PathLike[str]) -> None: ...
     def to_json(self) -> bytes: ...
-    def to_xgboost(self, format: str, sparse: bool | None, missing: float | None) -> bytes: ...
+    def to_xgboost(
+        self, format: str, sparse: bool | None, missing: float | None, keeps_original: bool
+    ) -> bytes: ...
     def dump(self, with_stats: bool) -> list[str]: ...
     def nodes(self, tree: int) -> list[tuple[Any, ...]]: ...
     def kind(self, feature: int) -> str | list[Any]: ...
@@ -142,7 +144,7 @@ class Calibration:
     def rows(self) -> list[list[float]]: ...
     def intervals(self, predictions: _Floats, coverage: float) -> _Floats: ...
 
-Scored: TypeAlias = Forest | tuple[Ebm, Sequence[Any], Any]
+type Scored = Forest | tuple[Ebm, Sequence[Any], Any]
 
 @final
 class Portable:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from ._dataset import Dataset
 from ._vectors import Floats
 from .errors import DataError, ParameterError
 
-Objective: TypeAlias = Callable[[Floats, Dataset], tuple[Any, Any]]
-Metric: TypeAlias = Callable[[Floats, Dataset], Any]
+type Objective = Callable[[Floats, Dataset], tuple[Any, Any]]
+type Metric = Callable[[Floats, Dataset], Any]
 
 _MAXIMIZED = ("auc", "map", "ndcg", "pre")
 
@@ -65,7 +65,7 @@ class Custom:
         try:
             pairs = [given] if isinstance(given[0], str) else given
             return [(str(name), float(score)) for name, score in pairs]
-        except (TypeError, ValueError, IndexError):
+        except TypeError, ValueError, IndexError:
             raise DataError(
                 f"a custom metric must return (name, score) or a list of such pairs, not {given!r}"
             ) from None

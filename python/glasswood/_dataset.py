@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from . import _core, _vectors
 from ._features import Features
-from ._frames import as_frame
+from ._sources import as_rows
+from ._streams import Stream
 from ._vectors import Floats
 from .errors import DataError, ParameterError
 
@@ -30,10 +31,22 @@ def offset_columns(notes: dict[str, str]) -> list[str]:
 
 
 @dataclasses.dataclass
+class Batches:
+    """A stream as the core takes it."""
+
+    rows: int
+    read: Callable[[], Generator[_core.Table]]
+    line: object
+    """To the workers that have the other rows."""
+    parts: Sequence[tuple[int, int]]
+    """For each run of rows, its place among those of all workers, and its length."""
+
+
+@dataclasses.dataclass
 class Lent:
     """A data set as the core takes it."""
 
-    table: _core.Table
+    table: _core.Table | Batches
     labels: Floats
     upper_bounds: Floats | None
     weights: Floats | None
@@ -46,7 +59,9 @@ class Dataset:
 
     Args:
         data: A NumPy array, a SciPy sparse matrix, a Polars (eager or lazy), pandas or Arrow frame,
-            or a list of rows. An absent entry of a sparse matrix is zero.
+            or a list of rows. An absent entry of a sparse matrix is zero. Or batches of such
+            rows: an iterator, a list, a function that returns either, or a `DataIter`. A batch
+            may be a tuple `(X, label)` or `(X, label, weight)`.
         label: One number per row, or per row and target. This and the other values per row may name
             columns of a frame, which are then not features.
         weight: One weight per row, or per query; none negative.
@@ -82,9 +97,27 @@ class Dataset:
         enable_categorical: bool = True,
         _exclude: Sequence[Any] = (),
     ) -> None:
-        frame = as_frame(data)
         info = {"qid": qid, "label": label, "weight": weight, "base_margin": base_margin}
         info |= dict(zip(_BOUNDS, (label_lower_bound, label_upper_bound), strict=True))
+        frame = as_rows(data, [*info.values(), *_exclude])
+        brought = dict(frame.brought)
+        frame.brought = {}
+
+        def either(role: str, given: Any) -> Any:
+            if given is not None and role in brought:
+                raise ParameterError(f"the batches bring their own {role}; give it only once")
+            return brought.pop(role, given)
+
+        info = {role: either(role, given) for role, given in info.items()}
+        group, feature_weights = either("group", group), either("feature_weights", feature_weights)
+        feature_names, feature_types = (
+            either("feature_names", feature_names),
+            either("feature_types", feature_types),
+        )
+        for role in brought:
+            raise ParameterError(
+                f"a batch brings {role!r}, which is not one of Dataset's values per row or feature"
+            )
         named = [
             name for values in (*info.values(), *_exclude) for name in _vectors.names(frame, values)
         ]
@@ -94,6 +127,8 @@ class Dataset:
         # Parameters that a fit on it must agree with, and those that it may override.
         self._demands: dict[str, Any] = {} if enable_categorical else {"enable_categorical": False}
         self._defaults: dict[str, Any] = {"nthread": nthread}
+        # On a worker, the `line` and `parts` of its `Batches`.
+        self._share: tuple[object, Sequence[tuple[int, int]]] = None, ()
         self._label: Floats | None = None
         self._weight: Floats | None = None
         self._base_margin: Floats | float | None = None
@@ -286,8 +321,15 @@ class Dataset:
             raise DataError(
                 f"found 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
             )
+
+        def read() -> Generator[_core.Table]:
+            return (batch.table(names, may_mix) for batch in self._features.batches())
+
+        is_stream = isinstance(self._features.frame, Stream)
         return Lent(
-            self._features.table(names, may_mix),
+            Batches(rows, read, *self._share)
+            if is_stream
+            else self._features.table(names, may_mix),
             labels if labels.ndim == 2 else labels[:, np.newaxis],
             upper,
             self._weights_by_row(),

@@ -66,7 +66,7 @@ def _trees(forest: _core.Forest) -> Iterator[list[Node]]:
     return (read_tree(forest, tree, names) for tree in range(count_trees(forest)))
 
 
-def as_polars(forest: _core.Forest) -> "pl.DataFrame":
+def as_polars(forest: _core.Forest) -> pl.DataFrame:
     import polars as pl
 
     schema: dict[str, Any] = dict.fromkeys(Node._fields, pl.UInt32)

@@ -19,6 +19,7 @@ from ._frames import as_frame
 from ._intervals import Intervals, digest
 from ._model import RENAMES, Model, Rounds
 from ._parameters import as_plain
+from ._sources import as_rows
 from ._vectors import Floats
 from .callbacks import EvalsLog
 from .errors import DataError, ModelFileError, ParameterError, SchemaError
@@ -273,9 +274,12 @@ def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Datase
     """A data set that still lacks its labels, and those as an array."""
     info = part._asdict()
     X, y, ignored = info.pop("X"), info.pop("y"), info.pop("ignored")
+    frame = as_rows(X, part[1:])
+    if y is None:
+        brought = frame.brought = dict(frame.brought)
+        y = brought.pop("label", None)
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None")
-    frame = as_frame(X)
     labels = _vectors.as_array(_vectors.resolve(frame, y, "y"), "y")
     if is_classifier and labels.shape == (frame.shape[0], 1):
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
@@ -289,7 +293,7 @@ def _evaluation_set(
     part: Part, training_weight: Any, classes: NDArray[Any] | None, missing: float | None
 ) -> Dataset:
     """Weights that training took from a column are found again by its name."""
-    frame, weight = as_frame(part.X), part.weight
+    frame, weight = as_rows(part.X, [*part[1:], training_weight]), part.weight
     if weight is None and isinstance(training_weight, str):
         weight = None if frame.find(training_weight) is None else training_weight
     data, labels = _unlabelled(

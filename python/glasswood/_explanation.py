@@ -56,10 +56,10 @@ class Explanation:
     def __len__(self) -> int:
         return len(self._row_numbers())
 
-    def __iter__(self) -> Iterator["Explanation"]:
+    def __iter__(self) -> Iterator[Explanation]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, rows: Any) -> "Explanation":
+    def __getitem__(self, rows: Any) -> Explanation:
         if isinstance(self._rows, int) or isinstance(rows, tuple | str | None):
             raise TypeError("an Explanation is indexed once, by rows; index .values for the rest")
         numbers: Any
@@ -83,7 +83,7 @@ class Explanation:
         means: Floats = np.abs(self._cube()[0]).mean(axis=(0, 2))
         return means
 
-    def top(self, k: int = 3, *, output: Any = None) -> "pl.DataFrame":
+    def top(self, k: int = 3, *, output: Any = None) -> pl.DataFrame:
         """Reason codes: for each row, the `k` features that move its margin most, strongest first.
 
         The columns are row, rank, feature, value (as text) and contribution. With several classes,
@@ -119,7 +119,7 @@ class Explanation:
         }
         return pl.DataFrame(columns)
 
-    def to_polars(self) -> "pl.DataFrame":
+    def to_polars(self) -> pl.DataFrame:
         """A column per feature, then `base_value`.
 
         With several classes, each row comes once per class, after the columns `row` and `class`.
@@ -168,7 +168,7 @@ class Explanation:
     def _column(self, feature: int) -> NDArray[Any]:
         return self._cells.known(feature, self._row_numbers())
 
-    def _only(self, output: Any) -> "Explanation":
+    def _only(self, output: Any) -> Explanation:
         """That of one class or target."""
         at = find_output(output, self.output_names)
         return dataclasses.replace(

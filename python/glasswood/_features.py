@@ -1,7 +1,7 @@
 """The columns of a frame that are features, as a table for the core."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._frames import Frame
+from ._streams import Stream
 from .errors import DataError, MixedTextError, ParameterError
 
 _CATEGORICAL_TYPE = "c"
@@ -57,6 +58,17 @@ class Features:
             positions = range(self.shape[1]) if kept is None else kept
             self._tables[kept, may_mix] = self._convert(positions, may_mix)
         return self._tables[kept, may_mix]
+
+    def batches(self) -> Generator[Self]:
+        """The same features of each batch of a stream. Any other frame is one batch."""
+        if not isinstance(self.frame, Stream):
+            yield self
+            return
+        for batch in self.frame.batches():
+            part = copy.copy(self)
+            part.frame, part.shape = batch, (batch.shape[0], self.shape[1])
+            part._positions = self.frame.places(batch, self._positions)
+            yield part
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         part = copy.copy(self)
@@ -117,7 +129,10 @@ class Features:
         names = None if self.names is None else [self.names[at] for at in kept]
         types = [] if self._types is None else [self._types[at] for at in kept]
         categorical = [at for at, kind in enumerate(types) if kind == _CATEGORICAL_TYPE]
-        matrix = self.frame.matrix() if len(kept) == self.frame.shape[1] else None
+        is_in_order = isinstance(self._positions, range) or self._positions == sorted(
+            self._positions
+        )
+        matrix = self.frame.matrix() if is_in_order and len(kept) == self.frame.shape[1] else None
         if matrix is not None:
             return _core.Table(matrix, names, categorical, self._missing)
         labels = names or [str(at) for at in kept]

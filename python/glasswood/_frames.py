@@ -5,8 +5,9 @@ import json
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +32,25 @@ class Frame:
 
     names: list[str] | None
     shape: tuple[int, int]
+    is_sparse = False
+    brought: Mapping[str, Any] = MappingProxyType({})
+    """Labels and the like that came with batches, by `Dataset`'s names for them."""
+
+    def stacked(self, frames: Iterable[Frame]) -> Frame:
+        """One frame with the rows of others like this one."""
+        raise DataError("this needs all rows in memory; pass one frame, or work batch by batch")
+
+    def _alike(self, frames: Iterable[Frame]) -> Iterator[Self]:
+        for frame in frames:
+            if not isinstance(frame, type(self)):
+                raise DataError("the batches must all be of one kind, such as sparse matrices")
+            yield frame
 
     def matrix(self) -> NDArray[Any] | tuple[Any, ...] | None:
         """All of it as one float array or its sparse parts, if that costs no large copy."""
         return None
 
-    def take(self, rows: NDArray[np.intp]) -> "Frame":
+    def take(self, rows: NDArray[np.intp]) -> Frame:
         raise NotImplementedError
 
     def column(self, at: int, name: str) -> _core.Column:
@@ -50,14 +64,14 @@ class Frame:
         """A column in a form that NumPy can convert."""
         raise NotImplementedError
 
-    def cells(self, at: int, rows: NDArray[np.intp]) -> "NDArray[Any] | pl.Series":
+    def cells(self, at: int, rows: NDArray[np.intp]) -> NDArray[Any] | pl.Series:
         """Some of a column's values. In an array of objects, None is missing."""
         series: pl.Series = (
             self.series(at).alias("").gather(rows)
         )  # Polars takes some names for patterns.
         return series
 
-    def snapshot(self, positions: list[int]) -> tuple["Frame", list[int]]:
+    def snapshot(self, positions: list[int]) -> tuple[Frame, list[int]]:
         """A frame with these columns that is safe from the caller's writes, and their places."""
         return self, positions
 
@@ -103,6 +117,8 @@ class _Matrix(Frame):
 
 
 class _Sparse(Frame):
+    is_sparse = True
+
     def __init__(self, matrix: Any) -> None:
         _check_numbers(matrix)
         self._matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
@@ -114,6 +130,11 @@ class _Sparse(Frame):
         places = tuple(np.require(each, index, ["C", "A"]) for each in (own.indptr, own.indices))
         values = np.require(own.data, _float_type(own.dtype), ["C", "A"])
         return own.shape, own.format == "csr", places, values
+
+    def stacked(self, frames: Iterable[Frame]) -> Frame:
+        return _Sparse(
+            sys.modules["scipy.sparse"].vstack([own._matrix for own in self._alike(frames)])
+        )
 
     @functools.cached_property
     def _by_column(self) -> Any:
@@ -157,9 +178,12 @@ class _Polars(Frame):
     def take(self, rows: NDArray[np.intp]) -> Frame:
         return _Polars(self._frame[rows])
 
+    def stacked(self, frames: Iterable[Frame]) -> Frame:
+        return _Polars(sys.modules["polars"].concat(own._frame for own in self._alike(frames)))
+
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
         dtype = self.series(at).dtype
-        is_enum = _is_instance(dtype, "polars", "Enum")
+        is_enum = is_instance(dtype, "polars", "Enum")
         return dtype.categories.to_list() if is_enum else None, False
 
 
@@ -194,7 +218,7 @@ class _Pandas(Frame):
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
         dtype = self.series(at).dtype
         if (
-            not _is_instance(dtype, "pandas", "CategoricalDtype")
+            not is_instance(dtype, "pandas", "CategoricalDtype")
             or dtype.categories.dtype.kind in "mM"
         ):
             return None, False
@@ -233,6 +257,10 @@ class _Arrow(Frame):
     def take(self, rows: NDArray[np.intp]) -> Frame:
         return _Arrow(self._table.take(rows).replace_schema_metadata())
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The pickle of a slice would hold all that it was cut from.
+        return vars(self.take(np.arange(self.shape[0])))
+
 
 def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
     """A lazy frame computes only the `needed` columns, if it has them all."""
@@ -240,14 +268,14 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
         return data
     if isinstance(data, np.ndarray):
         return _Matrix(data)
-    if _is_instance(data, "polars", "LazyFrame"):
+    if is_instance(data, "polars", "LazyFrame"):
         places = {name: at for at, name in enumerate(data.collect_schema().names())}
         if needed is not None and places.keys() >= set(needed):
             data = data.select(sys.modules["polars"].nth([places[name] for name in set(needed)]))
         return _Polars(data.collect())
-    if _is_instance(data, "polars", "DataFrame"):
+    if is_instance(data, "polars", "DataFrame"):
         return _Polars(data)
-    if _is_instance(data, "pandas", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame"):
         return _Pandas(data)
     if hasattr(data, "tocsr"):
         return _Sparse(data)
@@ -257,6 +285,8 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
         import polars as pl
 
         return _Polars(pl.DataFrame(data))
+    if isinstance(data, Iterator):
+        raise DataTypeError("an iterator of batches is for fitting; score the batches one by one")
     first = data[0] if isinstance(data, list) and data else None
     if data is None or isinstance(data, str | bytes | dict) or isinstance(first, dict):
         raise DataTypeError(
@@ -271,7 +301,7 @@ def as_plain_rows(data: Any) -> tuple[Any, list[str] | None]:
     if type(data) is np.ndarray:
         is_short = data.dtype.kind in "biu" and data.size <= _FEW_CELLS
         return data.astype(np.float64) if is_short else data, None
-    if not _is_instance(data, "polars", "DataFrame"):
+    if not is_instance(data, "polars", "DataFrame"):
         return data, None
     rows, width = data.shape
     # Python's dates end at the year 9999, and the core reads none of them as objects.
@@ -312,7 +342,7 @@ def _distinct(labels: list[Any]) -> list[str]:
     return names
 
 
-def _is_instance(data: Any, module: str, name: str) -> bool:
+def is_instance(data: Any, module: str, name: str) -> bool:
     """An object cannot come from a library that is not loaded, so this never imports one."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 

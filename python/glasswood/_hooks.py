@@ -1,13 +1,13 @@
 """The line from a fit in the core to Python's callbacks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ._progress import ProgressBar
 from .callbacks import EvalsLog, EvaluationMonitor, TrainingCallback
 from .errors import ParameterError
 
-History: TypeAlias = list[tuple[str, str, list[float], list[float]]]
+type History = list[tuple[str, str, list[float], list[float]]]
 """For each evaluation set and metric: their names, the scores and any deviations."""
 
 
@@ -22,7 +22,7 @@ def check_callbacks(callbacks: Sequence[TrainingCallback]) -> None:
 def as_log(history: History) -> EvalsLog:
     log: EvalsLog = {}
     for data, metric, scores, _ in history:
-        log.setdefault(data, {})[metric] = scores
+        log.setdefault(data, {})[metric] = list(scores)
     return log
 
 
@@ -30,12 +30,16 @@ class Hooks:
     """What the core calls during a fit, relayed to the callbacks."""
 
     def __init__(
-        self, callbacks: list[TrainingCallback], bar: ProgressBar, hold: Callable[[Any], Any]
+        self,
+        callbacks: list[TrainingCallback],
+        bar: ProgressBar,
+        hold: Callable[[Any], Any],
+        past: History | None = None,
     ) -> None:
         """`hold` turns what the core shows of the fit into the model that callbacks get."""
         self._callbacks = callbacks
         self._hold = hold
-        self._log: dict[str, Any] = {}
+        self._log: dict[str, Any] = as_log(past or [])
         self._has_started = False
         # Each call is a trip to another thread, which would show in a fit of small trees.
         only_logs = all(type(callback) is EvaluationMonitor for callback in callbacks)
@@ -51,7 +55,7 @@ class Hooks:
 
     def _before_round(self, epoch: int, state: Any) -> bool:
         model = self._hold(state)
-        if epoch == 0:
+        if not self._has_started:
             self._start(model)
         stops = [callback.before_iteration(model, epoch, self._log) for callback in self._callbacks]
         return any(stops)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from . import _core, _vectors
 from ._cells import Cells
 from ._dataset import Dataset, offset_columns
 from ._explanation import Explanation
+from ._features import Features
 from ._frames import as_frame, as_plain_rows
 from ._vectors import Floats
 from .errors import ParameterError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import onnx
     import polars as pl
 
-Rounds: TypeAlias = tuple[int, int] | None
+type Rounds = tuple[int, int] | None
 
 RENAMES = "renamed_columns"
 
@@ -33,7 +34,7 @@ class Model:
         raise NotImplementedError
 
     @property
-    def _scored(self) -> "_core.Scored":
+    def _scored(self) -> _core.Scored:
         """The model as it scores now."""
         raise NotImplementedError
 
@@ -120,7 +121,7 @@ class Model:
         base_margin: Any = None,
         background: Any = None,
         iteration_range: Rounds = None,
-    ) -> "pl.Expr":
+    ) -> pl.Expr:
         """The model, as it is now, as a Polars expression that finds its columns by name.
 
         Where a row has a value for each of several classes or targets, they make a struct.
@@ -190,7 +191,7 @@ class Model:
         missing_text: str | None = None,
         columns: Mapping[str, str] | Sequence[str] | None = None,
         base_margin: Any = None,
-    ) -> "onnx.ModelProto":
+    ) -> onnx.ModelProto:
         """The model as an ONNX graph. It needs the `onnx` extra.
 
         Its outputs are `label` and `probabilities` for a classifier, and otherwise `prediction`.
@@ -224,7 +225,7 @@ class Model:
         grid: Mapping[str | int, Sequence[Any]] | None = None,
         output_margin: bool = False,
         base_margin: Any = None,
-    ) -> "pl.DataFrame":
+    ) -> pl.DataFrame:
         """The mean prediction over X when some features are set to each value of a grid.
 
         The frame has a column per feature, `class` if there are several, and `mean`.
@@ -256,7 +257,15 @@ class Model:
             values = _core.predict_directly(self._scored, rows, output, self._thread_count, names)
             if values is not None:
                 return values
-        return squeezed(self._request(X, base_margin, rounds).predict(output))
+        data = self._as_dataset(X, base_margin)
+        margins, first, pieces = self._offsets(data, base_margin), 0, []
+        for batch in data._features.batches():
+            own, rows = margins, batch.shape[0]
+            if isinstance(margins, np.ndarray) and rows < data.num_row():
+                own = margins.reshape(data.num_row(), -1)[first : first + rows].ravel()
+            pieces.append(self._request_for(batch, own, rounds).predict(output))
+            first += rows
+        return squeezed(pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
 
     def _shapley(
         self, X: Any, background: Any, interactions: bool, base_margin: Any, rounds: Rounds
@@ -295,8 +304,12 @@ class Model:
 
     def _request(self, X: Any, base_margin: Any, rounds: Rounds) -> _core.Request:
         data = self._as_dataset(X, base_margin)
-        margins = self._offsets(data, base_margin)
-        table = data._features.table(self._compiled.feature_names, self._parses_text)
+        return self._request_for(data._features, self._offsets(data, base_margin), rounds)
+
+    def _request_for(
+        self, features: Features, margins: Floats | float | None, rounds: Rounds
+    ) -> _core.Request:
+        table = features.table(self._compiled.feature_names, self._parses_text)
         return _core.Request(
             self._scored, table, self._checked(rounds), margins, self._thread_count
         )

@@ -3,13 +3,13 @@
 import json
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from . import _core
 from .errors import ParameterError
 
-Given: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
-Texts: TypeAlias = dict[str, str]
+type Given = Mapping[str, Any] | Iterable[tuple[str, Any]]
+type Texts = dict[str, str]
 """Values by their parameters' first names."""
 
 _FIRST_NAMES = {name: names[0] for names in _core.PARAMETER_NAMES for name in names}

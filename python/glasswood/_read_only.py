@@ -28,7 +28,7 @@ class _Dict(dict[Any, Any]):
         return dict, (dict(self),)
 
 
-def read_only(value: _Value) -> _Value:
+def read_only[Value](value: _Value) -> _Value:
     """The same nested lists, tuples, dictionaries and arrays. Copies of them are plain."""
     frozen: Any = value
     if isinstance(value, np.ndarray):
@@ -37,4 +37,4 @@ def read_only(value: _Value) -> _Value:
         frozen = _Dict(frozen)
     elif type(value) is list or type(value) is tuple:
         frozen = (_List if type(value) is list else tuple)(map(read_only, frozen))
-    return cast(_Value, frozen)
+    return cast(Value, frozen)

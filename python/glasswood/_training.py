@@ -28,6 +28,8 @@ class Plan:
     custom: Custom
     take_changes: Callable[[], list[tuple[str, str]]] = list
     early_stopping: EarlyStopping | None = None
+    past: tuple[int, History] = (0, [])
+    """The rounds of `model` that this fit ran before it was cut off, and their scores."""
 
 
 def train(
@@ -63,20 +65,47 @@ def train(
         custom_metric: `custom_metric(predictions, data)` returns a name and a score, or a list of
             such pairs. With `obj`, the predictions are margins.
     """
-    datasets, named = _distinct_datasets([dtrain], list(evals or ()))
-    earlier = as_booster(xgb_model)
-    texts, checked = prepare(params, dtrain, num_boost_round, earlier, obj)
-    booster = Booster._of(earlier._fitted, checked.threads, texts)
-    plan = Plan("fit", [checked], named, earlier._fitted, Custom(datasets, obj, custom_metric))
-    plan.early_stopping, watchers = sort_callbacks(callbacks, early_stopping_rounds, maximize)
-    if verbose_eval and named:
+    stopping, watchers = sort_callbacks(callbacks, early_stopping_rounds, maximize)
+    if verbose_eval and evals:
         watchers.append(EvaluationMonitor(period=int(verbose_eval)))
-    hooks, (forest,), history = run(plan, datasets, booster, watchers)
+    fit = Fit(params, num_boost_round, as_booster(xgb_model), stopping, watchers)
+    booster, history = fit.run(dtrain, list(evals or ()), obj, custom_metric)
+    report(history, evals_result)
+    return booster
+
+
+@dataclasses.dataclass
+class Fit:
+    """All of a call of `train` but its data and its custom functions."""
+
+    params: Given
+    rounds: int | None
+    earlier: Booster
+    stopping: EarlyStopping | None
+    watchers: list[TrainingCallback]
+    past: tuple[int, History] = (0, [])
+
+    def run(
+        self,
+        training: Dataset,
+        evals: list[tuple[Dataset, str]],
+        obj: Objective | None = None,
+        metric: Metric | None = None,
+    ) -> tuple[Booster, History]:
+        datasets, named = _distinct_datasets([training], evals)
+        texts, checked = prepare(self.params, training, self.rounds, self.earlier, obj)
+        forest = self.earlier._fitted
+        plan = Plan("fit", [checked], named, forest, Custom(datasets, obj, metric))
+        plan.early_stopping, plan.past = self.stopping, self.past
+        booster = Booster._of(forest, checked.threads, texts)
+        hooks, (forest,), history = run(plan, datasets, booster, self.watchers)
+        return hooks.finish(forest), history
+
+
+def report(history: History, evals_result: MutableMapping[str, Any] | None) -> None:
     if evals_result is not None:
         evals_result.clear()
         evals_result.update(as_log(history))
-    fitted: Booster = hooks.finish(forest)
-    return fitted
 
 
 def evaluate(
@@ -140,7 +169,9 @@ def run(
     checked, training = plan.params[0], datasets[0]
     for watcher in watchers:
         if isinstance(watcher, LearningRateScheduler):
-            watcher._fit_to(0 if plan.model is None else plan.model.rounds, checked.rounds)
+            watcher._fit_to(
+                0 if plan.model is None else plan.model.rounds - plan.past[0], checked.rounds
+            )
     attributes = {} if plan.model is None else plan.model.attributes
     if offset_columns(training._notes):
         attributes.pop(BASE_MARGIN_COLUMNS, None)
@@ -164,7 +195,7 @@ def run(
     with closing(
         ProgressBar(checked.rounds, enabled=checked.verbosity > 0 and not is_logging)
     ) as bar:
-        hooks = Hooks(watchers, bar, hold)
+        hooks = Hooks(watchers, bar, hold, plan.past[1])
         return hooks, *_core.train(plan, lent, hooks)
 
 

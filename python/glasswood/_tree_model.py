@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _core, _dumps
 from ._model import Model, Rounds, squeezed
 from ._vectors import Floats
-from .errors import ParameterError
+from .errors import ExportError, ParameterError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,7 +35,7 @@ class TreeModel(Model):
     def _has_classes(self) -> bool:
         return self._forest.objective.startswith("multi")
 
-    def trees_to_polars(self) -> "pl.DataFrame":
+    def trees_to_polars(self) -> pl.DataFrame:
         """A row for each node. Values at or above `threshold`, or in `categories`, go right.
 
         The threshold of a date or a time is in seconds; `threshold_text` shows it as one.
@@ -68,12 +68,19 @@ class TreeModel(Model):
             missing: The number that XGBoost will be told is missing. Its files do not record one,
                 so a model that has such a marker needs this.
         """
-        form = "json" if Path(path).suffix.lower() == ".json" else "ubj"
-        _core.replace_file(path, self._described().to_xgboost(form, sparse, missing))
+        _core.replace_file(
+            path, self._described().to_xgboost(_format(path), sparse, missing, False)
+        )
 
     def save_model(self, fname: str | PathLike[str]) -> None:
-        """`to_xgboost` by XGBoost's name for it. `save` keeps any model to the bit."""
-        self.to_xgboost(fname, missing=self._forest.missing)
+        """As `to_xgboost`, but the file also holds the exact model, which Glasswood loads."""
+        _core.replace_file(fname, self._for_both(_format(fname)))
+
+    def _for_both(self, form: str) -> bytes:
+        try:
+            return self._described().to_xgboost(form, None, self._forest.missing, True)
+        except ExportError as error:
+            raise ExportError(f"{error}. For Glasswood alone, save() writes any model") from None
 
     def _described(self) -> _core.Forest:
         """With all that a file needs to give this object back."""
@@ -92,8 +99,12 @@ class TreeModel(Model):
             return None
         try:
             start, end = map(operator.index, rounds)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             start = end = -1
         if not (0 <= start < 2**63 and 0 <= end < 2**63):
             raise ParameterError(f"iteration_range must be (start, end), not {rounds!r}")
         return start, end or self._forest.rounds
+
+
+def _format(path: str | PathLike[str]) -> str:
+    return "json" if Path(path).suffix.lower() == ".json" else "ubj"

@@ -1,7 +1,7 @@
 """Labels, weights and base margins as arrays."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ._frames import Frame, from_sequence
 from .errors import DataError
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 _BLOCK = 1 << 19
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ._features import Features
 from ._values import as_cuts
 from .errors import DataError, ParameterError
 
-Feature: TypeAlias = str | int
+type Feature = str | int
 
 
 @dataclasses.dataclass
@@ -20,6 +20,7 @@ class Wishes:
     pairs: list[tuple[Feature, ...]]
     excluded: list[list[Feature]]
     excludes_mains: bool
+    line: object = None
 
 
 def gather(features: Features, types: Any, monotone: Any, terms: Any, exclude: Any) -> Wishes:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 from ._booster import Booster
 from ._parameters import whole_number
@@ -22,7 +21,7 @@ __all__ = [
     "TrainingCheckPoint",
 ]
 
-EvalsLog: TypeAlias = dict[str, dict[str, list[float]]]
+type EvalsLog = dict[str, dict[str, list[float]]]
 """The score after each round, by evaluation set and metric. In `cv`, a mean and a deviation."""
 
 

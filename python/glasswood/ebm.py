@@ -86,7 +86,7 @@ class _ExplainableBoosting(AdditiveModel):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         bags: Any = None,
         init_score: Any = None,
@@ -99,9 +99,10 @@ class _ExplainableBoosting(AdditiveModel):
         """Fits the main terms, and then the pairs.
 
         Args:
-            X: A NumPy array, a Polars (eager or lazy), pandas or Arrow frame, or a list of rows.
+            X: A NumPy array, a Polars (eager or lazy), pandas or Arrow frame, or a list of rows;
+                or batches, as for `Dataset`.
             y: The labels. This, the weights and the offset may name a column of a frame, which is
-                then not a feature.
+                then not a feature. None, if the batches bring them.
             sample_weight: One weight per row.
             bags: (rows, outer_bags) whole numbers: how many times each bag trains on each row or,
                 if negative, validates on it. They replace `validation_size`.
@@ -112,16 +113,17 @@ class _ExplainableBoosting(AdditiveModel):
             sample_weight_eval_set: Weights for each of `eval_set`.
             base_margin_eval_set: Offsets for each of `eval_set`.
         """
-        params = self._core_params()
-        training, evals, classes = self._datasets(
-            Part(X, y, sample_weight, offset(init_score, base_margin)),
-            eval_parts(
-                eval_set,
-                sample_weight_eval_set=sample_weight_eval_set,
-                base_margin_eval_set=base_margin_eval_set,
-            ),
-            feature_names=self.feature_names,
+        evals = eval_parts(
+            eval_set,
+            sample_weight_eval_set=sample_weight_eval_set,
+            base_margin_eval_set=base_margin_eval_set,
         )
+        return self._fit(Part(X, y, sample_weight, offset(init_score, base_margin)), evals, bags)
+
+    def _fit(self, given: Part, parts: list[Part], bags: Any, line: object = None) -> Self:
+        """With a `line`, other workers fit some of the bags."""
+        params = self._core_params()
+        training, evals, classes = self._datasets(given, parts, feature_names=self.feature_names)
         renames = training._features.renames()
         for data, _ in evals:
             data._features.rename(renames)
@@ -129,6 +131,7 @@ class _ExplainableBoosting(AdditiveModel):
         wishes = _wishes.gather(
             training._features, self.feature_types, self.monotone_constraints, named, self.exclude
         )
+        wishes.line = line
         is_survival = self.objective.startswith(("aft", "survival:aft"))
         common = training.feature_names, training._notes, "survival:aft" if is_survival else ""
         datasets = [training._lend(*common, self.feature_types is not None)]
@@ -312,7 +315,7 @@ class ExplainableBoostingClassifier(Classifier, _ExplainableBoosting):
 _Model = TypeVar("_Model", bound=_ExplainableBoosting)
 
 
-def merge_ebms(models: Iterable[_Model]) -> _Model:
+def merge_ebms[Model: _ExplainableBoosting](models: Iterable[_Model]) -> _Model:
     """The EBM whose bags are those of all `models`, with all their cuts, categories and terms.
 
     Its margin is the mean of theirs, weighted by their `bag_weights_`. They must have the same

@@ -1,5 +1,7 @@
 """The exceptions that Glasswood raises. Files that cannot be read or written raise `OSError`."""
 
+from typing import Any
+
 
 class GlasswoodError(Exception):
     """The base of all the others."""
@@ -38,6 +40,13 @@ class ExportError(GlasswoodError, ValueError):
 
 class TooLargeError(GlasswoodError, ValueError, MemoryError):
     """The request passes a stated limit or needs more memory than there is."""
+
+
+class ClusterError(GlasswoodError, RuntimeError):
+    """A fit lost workers and cannot go on."""
+
+    model: Any = None
+    """For trees, the `Booster` of the last finished round, if there was one."""
 
 
 class RefusedError(GlasswoodError, AttributeError):

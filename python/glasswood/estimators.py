@@ -15,9 +15,9 @@ from ._booster import Booster
 from ._custom import EstimatorMetrics
 from ._dataset import QUERY_COLUMN
 from ._estimator import Classifier, Part, Regressor, check_saved, eval_parts, restoring
-from ._frames import as_frame
 from ._loading import ESTIMATOR
 from ._model import Rounds
+from ._sources import as_rows
 from ._vectors import Floats
 from .errors import ModelFileError, ParameterError
 
@@ -116,7 +116,7 @@ class BoostedTreesRanker(_PredictsValues):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         group: Any = None,
         qid: Any = None,
@@ -183,7 +183,7 @@ def _with_queries(part: Part, column: str) -> Part:
     """Finds the queries in a column unless they are given. That column is never a feature."""
     if part.qid is not None or part.group is not None:
         return part._replace(ignored=column)
-    frame = as_frame(part.X)
+    frame = as_rows(part.X, [*part[1:], column])
     return part._replace(X=frame, qid=None if frame.find(column) is None else column)
 
 

@@ -13,6 +13,7 @@ from ._core import __version__
 from ._cv import cv
 from ._dataset import Dataset as DMatrix
 from ._dataset import QuantileDataset as QuantileDMatrix
+from ._sources import DataIter
 from ._training import train
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Booster",
     "DMatrix",
+    "DataIter",
     "QuantileDMatrix",
     "XGBClassifier",
     "XGBRanker",

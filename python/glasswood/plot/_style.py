@@ -3,15 +3,15 @@
 import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ..errors import ParameterError
 
-Figure: TypeAlias = Any
-Trace: TypeAlias = dict[str, Any]
-Layout: TypeAlias = dict[str, Any]
+type Figure = Any
+type Trace = dict[str, Any]
+type Layout = dict[str, Any]
 
 # Okabe and Ito's colours, which all kinds of colour vision tell apart.
 BLUE, RED = "#0072B2", "#D55E00"

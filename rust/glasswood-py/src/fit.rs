@@ -7,13 +7,20 @@ use glasswood::{Callback, Curve, Dataset, Flow, Progress};
 use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
+use crate::batches::PyBatches;
 use crate::errors::raise;
 use crate::gateway::{self, Caller};
 use crate::table::{Lent, Loan, PyBaseMargin, PyTable};
 
 #[derive(FromPyObject)]
+enum PyRows<'py> {
+    Whole(Bound<'py, PyTable>),
+    Batches(PyBatches),
+}
+
+#[derive(FromPyObject)]
 struct PyDataset<'py> {
-    table: Bound<'py, PyTable>,
+    table: PyRows<'py>,
     /// A column for each target, or the lower bounds.
     labels: PyReadonlyArray2<'py, f64>,
     upper_bounds: Option<PyReadonlyArray1<'py, f64>>,
@@ -134,8 +141,15 @@ pub fn run<Model: Send + 'static>(
     let (model, history) = gateway::run(py, on_tick, move |caller| {
         Python::attach(|py| {
             let datasets: Vec<PyDataset> = datasets.extract(py)?;
-            let loans: Vec<Loan> =
-                datasets.iter().map(|data| data.table.get().loan(py)).collect::<PyResult<_>>()?;
+            let mut loans = Vec::new();
+            for data in &datasets {
+                loans.push(match &data.table {
+                    PyRows::Whole(table) => table.get().loan(py)?,
+                    PyRows::Batches(batches) => {
+                        Loan::Own(py.detach(|| batches.table(&caller)).map_err(raise)?)
+                    }
+                });
+            }
             let tables: Vec<Lent> = loans.iter().map(Loan::lend).collect::<PyResult<_>>()?;
             let lend = |(at, (data, table))| {
                 let name = evals.iter().find(|eval| at > 0 && eval.1 == at).map(|eval| &eval.0);

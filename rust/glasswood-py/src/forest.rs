@@ -46,9 +46,10 @@ impl PyForest {
         format: &str,
         sparse: Option<bool>,
         missing: Option<f64>,
+        keeps_original: bool,
     ) -> PyResult<Vec<u8>> {
         let (format, options) =
-            (format.parse().map_err(raise)?, XgboostOptions { sparse, missing });
+            (format.parse().map_err(raise)?, XgboostOptions { sparse, missing, keeps_original });
         gateway::compute(py, move || this.get().0.to_xgboost(format, options))
     }
 

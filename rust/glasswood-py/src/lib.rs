@@ -1,6 +1,8 @@
 //! `glasswood._core`: conversion between Python objects and the crate's types, and nothing else.
 
+mod batches;
 mod calibration;
+mod cluster;
 mod custom;
 mod ebm;
 mod errors;

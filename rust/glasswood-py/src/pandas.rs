@@ -3,6 +3,8 @@
 //! pandas' public calls take longer per column than an EBM takes for a thousand rows. The blocks
 //! are private, so anything unexpected here is no error: the caller then goes the public way.
 
+use std::cell::LazyCell;
+
 use glasswood::{Category, Column, Number, Schema, Table};
 use numpy::ndarray::Axis;
 use numpy::{
@@ -144,14 +146,24 @@ fn typed<T: Element + Number>(
 fn from_categorical(values: &Bound<PyAny>) -> Option<Column<'static>> {
     let py = values.py();
     let codes = values.getattr(intern!(py, "_codes")).ok()?;
-    let all = listed(
-        &values.getattr(intern!(py, "dtype")).ok()?.getattr(intern!(py, "categories")).ok()?,
-    )?;
+    let index =
+        values.getattr(intern!(py, "dtype")).ok()?.getattr(intern!(py, "categories")).ok()?;
+    let all = listed(&index)?;
+    // Among objects, whole numbers are read as text.
+    let is_numeric = || {
+        let kind = index.getattr(intern!(py, "dtype")).ok()?.getattr(intern!(py, "kind")).ok()?;
+        matches!(kind.extract().ok()?, 'i' | 'u').then_some(())
+    };
+    let is_numeric = LazyCell::new(is_numeric);
     let category = |at: usize| {
         let level = all.get_item(at).ok()?;
         match level.cast_exact::<PyString>() {
             Ok(text) => text.to_str().ok().map(Category::from),
-            Err(_) => level.cast_exact::<PyInt>().ok()?.extract().ok().map(Category::Integer),
+            Err(_) => is_numeric
+                .and(level.cast_exact::<PyInt>().ok())?
+                .extract()
+                .ok()
+                .map(Category::Integer),
         }
     };
     if codes.len().ok()? >= all.len() {

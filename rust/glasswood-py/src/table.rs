@@ -96,7 +96,7 @@ fn unreadable(name: &str, error: ArrowError) -> PyErr {
 }
 
 /// What describes a table besides its values.
-struct Description {
+pub struct Description {
     names: Option<Vec<String>>,
     categorical: Vec<usize>,
     missing: f64,
@@ -191,7 +191,12 @@ impl<'py> Matrix<'py> {
 }
 
 /// Keeps a table's memory borrowed.
-pub struct Loan<'a, 'py>(&'a PyTable, Option<Matrix<'py>>, Option<Compressed<'py>>);
+pub enum Loan<'a, 'py> {
+    Dense(Option<Matrix<'py>>, &'a Description),
+    Sparse(Compressed<'py>, &'a Description),
+    Shared(&'a Table<'static>),
+    Own(Table<'static>),
+}
 
 /// A table for the length of one call.
 pub enum Lent<'a> {
@@ -210,26 +215,27 @@ impl<'a> Lent<'a> {
 
 impl PyTable {
     pub fn loan<'py>(&self, py: Python<'py>) -> PyResult<Loan<'_, 'py>> {
-        match &self.source {
-            Source::Matrix(parts, _) if parts.bind(py).is_instance_of::<PyTuple>() => {
-                Ok(Loan(self, None, Some(parts.extract(py)?)))
+        Ok(match &self.source {
+            Source::Matrix(parts, own) if parts.bind(py).is_instance_of::<PyTuple>() => {
+                Loan::Sparse(parts.extract(py)?, own)
             }
-            Source::Matrix(array, _) => Ok(Loan(self, Matrix::borrow(array.bind(py)), None)),
-            Source::Columns(_) => Ok(Loan(self, None, None)),
-        }
+            Source::Matrix(array, own) => Loan::Dense(Matrix::borrow(array.bind(py)), own),
+            Source::Columns(table) => Loan::Shared(table),
+        })
     }
 }
 
 impl Loan<'_, '_> {
     pub fn lend(&self) -> PyResult<Lent<'_>> {
-        let description = match &self.0.source {
-            Source::Columns(table) => return Ok(Lent::Shared(table)),
-            Source::Matrix(_, description) => description,
+        let changed = || DataError::new_err("the array's type or layout has changed");
+        let (table, description) = match self {
+            Loan::Dense(matrix, own) => {
+                (matrix.as_ref().and_then(Matrix::view).ok_or_else(changed)?, own)
+            }
+            Loan::Sparse(matrix, own) => (matrix.view()?, own),
+            Loan::Shared(table) => return Ok(Lent::Shared(table)),
+            Loan::Own(table) => return Ok(Lent::Shared(table)),
         };
-        let table = self.2.as_ref().map(Compressed::view).transpose()?;
-        let table = table.or_else(|| self.1.as_ref()?.view());
-        let table =
-            table.ok_or_else(|| DataError::new_err("the array's type or layout has changed"))?;
         description.apply(table).map(Lent::Viewed).map_err(raise)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use glasswood::{
-    Chooser, EarlyStopping, Flow, Fold, Folds, Forest, Metric, Params, Trainer, Trial,
+    Chooser, Curve, EarlyStopping, Flow, Fold, Folds, Forest, Metric, Params, Trainer, Trial,
 };
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
@@ -105,6 +105,8 @@ pub struct Plan {
     custom: Custom,
     /// () -> the parameters that callbacks have set since the last round
     take_changes: Py<PyAny>,
+    /// The rounds of `model` that this fit ran before it was cut off, and their scores.
+    past: (usize, History),
 }
 
 #[pyfunction]
@@ -114,7 +116,7 @@ pub fn train(
     datasets: Py<PyAny>,
     hooks: Hooks,
 ) -> PyResult<(Vec<PyForest>, History)> {
-    let Plan { task, params, evals, model, early_stopping, custom, take_changes } = plan;
+    let Plan { task, params, evals, model, early_stopping, custom, take_changes, past } = plan;
     let (models, history) =
         fit::run(py, datasets, evals.clone(), hooks, move |datasets, relay| {
             let model = model.as_ref().map(|model| &*model.get().0);
@@ -153,23 +155,34 @@ pub fn train(
             match (task.as_str(), model) {
                 ("evaluate", Some(model)) => Ok((Vec::new(), trainer.evaluate(model)?)),
                 ("cross_validate", _) => {
-                    let folds = Vec::from_iter(datasets.chunks_exact(2).zip(&params).map(
-                        |(parts, params)| Fold {
-                            training: parts[0].clone(),
-                            test: parts[1].clone(),
-                            params: Some(params.get().0.clone()),
-                        },
-                    ));
+                    let folds =
+                        Vec::from_iter(datasets.as_chunks::<2>().0.iter().zip(&params).map(
+                            |(parts, params)| Fold {
+                                training: parts[0].clone(),
+                                test: parts[1].clone(),
+                                params: Some(params.get().0.clone()),
+                            },
+                        ));
                     trainer.cross_validate(&folds).map(|result| (result.models, result.history))
                 }
                 _ => {
-                    let fit =
-                        model.into_iter().fold(trainer, Trainer::continuing).fit(&datasets[0])?;
+                    if let Some(model) = model {
+                        trainer = trainer.resuming(
+                            model,
+                            past.0,
+                            past.1.into_iter().map(as_curve).collect(),
+                        );
+                    }
+                    let fit = trainer.fit(&datasets[0])?;
                     Ok((vec![fit.model], fit.history))
                 }
             }
         })?;
     Ok((models.into_iter().map(|model| PyForest(model.into())).collect(), history))
+}
+
+fn as_curve((data, metric, scores, deviations): (String, String, Vec<f64>, Vec<f64>)) -> Curve {
+    Curve { is_maximized: is_maximized(&metric), data, metric, scores, deviations }
 }
 
 /// What to choose parameters for.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use glasswood::{Category, EbmParams, EbmStatus, EbmTrainer, FeatureId, FeatureType};
+use glasswood::{Category, Cluster, EbmParams, EbmStatus, EbmTrainer, FeatureId, FeatureType};
 use numpy::PyReadonlyArray2;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::cluster::PyCluster;
 use crate::ebm::{PyEbm, direction};
 use crate::errors::{ParameterError, raise};
 use crate::fit::{self, History, Hooks, Shown};
@@ -65,7 +66,7 @@ impl PyFeatureType {
     }
 }
 
-/// What the user has said about single features and terms.
+/// What a fit is told besides its parameters.
 #[derive(FromPyObject)]
 pub struct Wishes {
     types: Vec<(PyFeature, PyFeatureType)>,
@@ -73,6 +74,9 @@ pub struct Wishes {
     pairs: Vec<(PyFeature, PyFeature)>,
     excluded: Vec<Vec<PyFeature>>,
     excludes_mains: bool,
+    /// To the workers that fit the other bags.
+    #[pyo3(from_py_with = PyCluster::shared)]
+    line: Option<Arc<dyn Cluster>>,
 }
 
 impl Shown for EbmStatus {
@@ -118,6 +122,7 @@ pub fn train_ebm(
         trainer =
             evals.iter().fold(trainer, |trainer, (name, at)| trainer.eval(name, &datasets[*at]));
         trainer = bags.as_deref().into_iter().fold(trainer, EbmTrainer::bags);
+        trainer = wishes.line.into_iter().fold(trainer, EbmTrainer::spread);
         if wishes.excludes_mains {
             trainer = trainer.exclude_mains();
         }

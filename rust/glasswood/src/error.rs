@@ -46,9 +46,14 @@ pub enum Error {
 impl Error {
     /// Says which evaluation set the error is about.
     pub(crate) fn in_evaluation_set(self, name: &str) -> Error {
+        self.within(format_args!("evaluation set {name:?}"))
+    }
+
+    /// Says which rows the error is about.
+    pub(crate) fn within(self, place: std::fmt::Arguments) -> Error {
         match self {
-            Error::Data(why) => Error::Data(format!("evaluation set {name:?}: {why}")),
-            Error::Schema(why) => Error::Schema(format!("evaluation set {name:?}: {why}")),
+            Error::Data(why) => Error::Data(format!("{place}: {why}")),
+            Error::Schema(why) => Error::Schema(format!("{place}: {why}")),
             other => other,
         }
     }

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use crate::gradients::Packed;
 use crate::math::{ln, sort_key};
 use crate::names::named_enum;
+use crate::peers::Peers;
 use crate::rng::Key;
-use crate::sum::{Pair, order_free_sum};
+use crate::sum::Pair;
 
 named_enum! {
     /// How `subsample` chooses rows.
@@ -17,6 +18,17 @@ named_enum! {
         Uniform = "uniform",
         /// by the size of their derivatives, which are then divided by that chance.
         GradientBased = "gradient_based",
+    }
+}
+
+/// The number that keys each row's draws: its place among the rows of all workers.
+#[derive(Clone, Copy)]
+pub(crate) struct RowNumbers<'a>(pub Option<&'a [u32]>);
+
+impl RowNumbers<'_> {
+    #[inline(always)]
+    pub fn of(self, row: usize) -> usize {
+        self.0.map_or(row, |all| all[row] as usize)
     }
 }
 
@@ -45,8 +57,9 @@ impl RowSample {
 pub(crate) fn sample_by_gradient(
     packed: &mut [Packed],
     (units, weights): (Pair, Option<&[f64]>),
-    key: Key,
+    (key, numbers): (Key, RowNumbers),
     fraction: f64,
+    peers: &Peers,
 ) {
     const HESSIAN_SHARE: f64 = 0.1;
     let largest = units.gradient.max(units.hessian);
@@ -59,19 +72,20 @@ pub(crate) fn sample_by_gradient(
     let sizes: Vec<f64> = packed.par_iter().enumerate().map(size).collect();
     let rows =
         weights.map_or(sizes.len(), |all| all.iter().filter(|weight| **weight > 0.0).count());
-    let (mut uncertain, mut certain) = (sizes.clone(), f64::INFINITY);
+    let (rows, mut uncertain, mut certain, mut decided) =
+        (peers.count(rows), sizes.clone(), f64::INFINITY, 0);
     // Each step makes more rows certain, and lowers the size from which they are.
     for _ in 0..32 {
-        let (before, decided) = (uncertain.len(), sizes.len() - uncertain.len());
-        certain = certain
-            .min(order_free_sum(&uncertain) / (fraction * rows as f64 - decided as f64).max(0.0));
+        certain =
+            certain.min(peers.sum(&uncertain) / (fraction * rows as f64 - decided as f64).max(0.0));
         uncertain.retain(|&size| size <= certain);
-        if before - uncertain.len() <= rows / 1000 {
+        let before = std::mem::replace(&mut decided, peers.count(sizes.len() - uncertain.len()));
+        if decided <= before + rows / 1000 {
             break;
         }
     }
     packed.par_iter_mut().zip(sizes).enumerate().for_each(|(row, (pair, size))| {
-        let is_kept = key.at(row as u64).uniform() * certain < size;
+        let is_kept = key.at(numbers.of(row) as u64).uniform() * certain < size;
         let factor = (certain / size).max(1.0) as f32;
         *pair = if is_kept { pair.map(|value| value * factor) } else { [0.0, -1.0] };
     });

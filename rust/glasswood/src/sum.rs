@@ -8,6 +8,7 @@ use std::ops::{Add, AddAssign, Sub};
 use bytemuck::{Pod, Zeroable};
 
 use crate::math::max;
+use crate::peers::{ALONE, Peers};
 
 /// The multiples of a power of two.
 #[derive(Clone, Copy, Debug)]
@@ -36,13 +37,6 @@ impl Grid {
     }
 }
 
-/// Weights that add up exactly in any order and selection. Positive ones stay positive.
-pub(crate) fn on_grid(weights: &[f64]) -> Vec<f64> {
-    let grid = Grid::for_total(order_free_sum(weights));
-    let round = |&weight: &f64| if weight > 0.0 { max(grid.round(weight), grid.unit) } else { 0.0 };
-    weights.iter().map(round).collect()
-}
-
 /// The largest normal power of two that is at most `value`, or the smallest there is.
 pub(crate) fn power_of_two_below(value: f64) -> f64 {
     max(f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()), f64::MIN_POSITIVE)
@@ -66,25 +60,58 @@ fn fold_lanes(values: &[f64], term: impl Fn(f64) -> f64, merge: impl Fn(f64, f64
     rest.iter().map(|&value| term(value)).chain(lanes).fold(0.0, merge)
 }
 
-/// The sum of `values`, whatever their order. A second, finer grid keeps what the first rounds
-/// away, so the result is also more accurate than a plain sum.
-#[inline(always)]
-pub(crate) fn order_free_sum(values: &[f64]) -> f64 {
-    let count = values.len() as f64;
-    let coarse = Grid::for_total(fold_lanes(values, f64::abs, max) * count);
-    let fine = Grid::for_total(coarse.unit * count);
-    coarse.sum(values)
-        + fold_lanes(values, |value| fine.round(value - coarse.round(value)), f64::add)
+impl Peers {
+    /// The sum of all workers' `values`, whatever their order, and their number. A second, finer grid
+    /// keeps what the first rounds away, so the result is also more accurate than a plain sum.
+    #[inline(always)]
+    fn sum_and_count(&self, values: &[f64]) -> [f64; 2] {
+        let sizes = [fold_lanes(values, f64::abs, max), values.len() as f64];
+        let [largest, count] = self.fold(sizes, |at, a, b| if at == 0 { max(a, b) } else { a + b });
+        let coarse = Grid::for_total(largest * count);
+        let fine = Grid::for_total(coarse.unit * count);
+        let rest = fold_lanes(values, |value| fine.round(value - coarse.round(value)), f64::add);
+        let [most, rest] = self.add([coarse.sum(values), rest]);
+        [most + rest, count]
+    }
+
+    #[inline(always)]
+    pub fn sum(&self, values: &[f64]) -> f64 {
+        self.sum_and_count(values)[0]
+    }
+
+    /// The mean of all workers' `values`, whatever their order.
+    #[inline(always)]
+    pub fn mean(&self, values: &[f64], weights: Option<&[f64]>) -> f64 {
+        let Some(weights) = weights else {
+            let [sum, count] = self.sum_and_count(values);
+            return sum / count;
+        };
+        // Rows of weight zero must not even change the count, on which the grid depends.
+        let weighted = || values.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+        let (products, weights): (Vec<f64>, Vec<f64>) =
+            weighted().map(|(v, w)| (v * w, *w)).unzip();
+        self.sum(&products) / self.sum(&weights)
+    }
+
+    /// Weights that add up exactly in any order and selection. Positive ones stay positive.
+    pub fn on_grid(&self, weights: &[f64]) -> Vec<f64> {
+        let grid = Grid::for_total(self.sum(weights));
+        let round =
+            |&weight: &f64| if weight > 0.0 { max(grid.round(weight), grid.unit) } else { 0.0 };
+        weights.iter().map(round).collect()
+    }
 }
 
-/// The mean of `values`, whatever their order.
+/// [`Peers::sum`] of one worker's values.
+#[inline(always)]
+pub(crate) fn order_free_sum(values: &[f64]) -> f64 {
+    ALONE.sum(values)
+}
+
+/// [`Peers::mean`] of one worker's values.
 #[inline(always)]
 pub(crate) fn weighted_mean(values: &[f64], weights: Option<&[f64]>) -> f64 {
-    let Some(weights) = weights else { return order_free_sum(values) / values.len() as f64 };
-    // Rows of weight zero must not even change the count, on which the grid depends.
-    let weighted = || values.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
-    let (products, weights): (Vec<f64>, Vec<f64>) = weighted().map(|(v, w)| (v * w, *w)).unzip();
-    order_free_sum(&products) / order_free_sum(&weights)
+    ALONE.mean(values, weights)
 }
 
 /// A gradient and a hessian: one row's, or the exact sums over many.
@@ -100,6 +127,11 @@ impl Pair {
     #[inline(always)]
     pub fn has_rows(self) -> bool {
         self.hessian > 0.0
+    }
+
+    /// With `fold` as one of the ways in which [`Peers`] merge numbers.
+    pub fn merged(self, fold: impl FnOnce([f64; 2]) -> [f64; 2]) -> Pair {
+        bytemuck::cast(fold(bytemuck::cast(self)))
     }
 
     pub fn larger(self, other: Pair) -> Pair {

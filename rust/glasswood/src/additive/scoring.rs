@@ -191,8 +191,12 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
                         .zip(&mut spreads)
                         .for_each(|(table, sums)| add_scores([table], cells, cells.len(), sums));
                 }
-                for ((out, margin), deviation) in
-                    out.chunks_exact_mut(2).zip(margins).zip(self.deviations(&spreads))
+                for ((out, margin), deviation) in out
+                    .as_chunks_mut::<2>()
+                    .0
+                    .iter_mut()
+                    .zip(margins)
+                    .zip(self.deviations(&spreads))
                 {
                     out.copy_from_slice(&[margin, deviation]);
                 }

@@ -88,7 +88,7 @@ impl Coder {
         }
         let Some(starts) = bins.starts() else { return Ok(Coder::Categories(bins.count() as u32)) };
         let coder = Coder::Cuts(Cuts::new(starts.to_vec()));
-        if starts.len() < MANY_CUTS {
+        if starts.len() < MANY_CUTS || features.table().is_batched() {
             return Ok(coder);
         }
         let (mut codes, mut values) = (zeros(features.rows(), 1)?, [0.0; READ_ROWS]);

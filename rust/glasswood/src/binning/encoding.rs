@@ -11,8 +11,9 @@ use super::cuts::Cuts;
 use crate::data::{Features, READ_ROWS, RowKeys};
 use crate::error::Result;
 use crate::parallel::Interrupt;
+use crate::peers::ALONE;
 use crate::rng::Key;
-use crate::sum::{Pair, on_grid};
+use crate::sum::Pair;
 
 const FOLDS: usize = 5;
 /// With few bins, a category's place differs little from fold to fold, and splits share few sets.
@@ -34,9 +35,17 @@ pub(crate) struct Ranking {
 /// A column that stands for a categorical feature: its bins, and the training rows' codes.
 pub(crate) type Encoded = (Bins, Vec<u8>);
 
+/// A feature's category in each row.
+struct Categories {
+    feature: usize,
+    codes: Vec<u32>,
+    /// Their number, which stands for a missing value.
+    count: usize,
+}
+
 /// Makes those columns.
 pub(crate) struct Encoder<'a> {
-    features: &'a Features<'a>,
+    columns: Vec<Categories>,
     keys: &'a RowKeys,
     /// The rows that have weight, by fold.
     folds: [Vec<u32>; FOLDS],
@@ -46,39 +55,34 @@ pub(crate) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub fn new(
-        features: &'a Features,
+        (features, encoded): (&Features, &[usize]),
         weights: Option<&[f64]>,
         (keys, seed): (&'a RowKeys, Key),
         interrupt: &'a Interrupt,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut folds: [Vec<u32>; FOLDS] = Default::default();
         for (row, &key) in keys.keys.iter().enumerate() {
             if weights.is_none_or(|weights| weights[row] > 0.0) {
                 folds[(seed.at(key).uniform() * FOLDS as f64) as usize].push(row as u32);
             }
         }
-        Encoder { features, keys, folds, weights: weights.map(on_grid), interrupt }
+        let (columns, weights) = (read(features, encoded)?, weights.map(|all| ALONE.on_grid(all)));
+        Ok(Encoder { columns, keys, folds, weights, interrupt })
     }
 
     /// The features by the leaf weight that each category would have, given the rows' derivatives.
-    pub fn effects(
-        &self,
-        features: &[usize],
-        output: usize,
-        rows: &[Pair],
-    ) -> Result<Vec<Encoded>> {
+    pub fn effects(&self, output: usize, rows: &[Pair]) -> Result<Vec<Encoded>> {
         let hessian: f64 = rows.iter().map(|row| row.hessian).sum();
         let prior = PRIOR_ROWS * hessian / self.keys.distinct as f64;
         let effect = |sums: Pair| -sums.gradient / (sums.hessian + prior);
-        let encode = |&feature: &usize| {
-            self.encode((feature, Some(output)), &self.folds, |row| rows[row], effect)
-        };
-        features.par_iter().map(encode).collect()
+        let encode =
+            |column| self.encode((column, Some(output)), &self.folds, |row| rows[row], effect);
+        self.columns.par_iter().map(encode).collect()
     }
 
     /// The features by the weight of each category. No label leaks through that, so only a row and
     /// its copies are left out.
-    pub fn frequencies(&self, features: &[usize]) -> Result<Vec<Encoded>> {
+    pub fn frequencies(&self) -> Result<Vec<Encoded>> {
         let mut rows = self.folds.concat();
         rows.par_sort_unstable_by_key(|&row| self.keys.keys[row as usize]);
         let is_copy = |a: &u32, b: &u32| self.keys.keys[*a as usize] == self.keys.keys[*b as usize];
@@ -86,22 +90,22 @@ impl<'a> Encoder<'a> {
             gradient: 0.0,
             hessian: self.weights.as_ref().map_or(1.0, |weights| weights[row]),
         };
-        let encode = |&feature: &usize| {
-            self.encode((feature, None), rows.chunk_by(is_copy), weight, |sums| sums.hessian)
+        let encode = |column| {
+            self.encode((column, None), rows.chunk_by(is_copy), weight, |sums| sums.hessian)
         };
-        features.par_iter().map(encode).collect()
+        self.columns.par_iter().map(encode).collect()
     }
 
     /// Places each of the `groups` of rows by the `statistic` of the sums over all other groups.
     fn encode(
         &self,
-        (feature, output): (usize, Option<usize>),
+        (column, output): (&Categories, Option<usize>),
         groups: impl IntoIterator<Item = impl AsRef<[u32]>> + Clone,
         sums_of: impl Fn(usize) -> Pair,
         statistic: impl Fn(Pair) -> f64,
     ) -> Result<Encoded> {
         self.interrupt.check()?;
-        let (categories, count) = self.read(feature);
+        let &Categories { feature, codes: ref categories, count } = column;
         // Rounding would leave a little weight where no row is left, so rows are counted too.
         let mut totals = vec![(Pair::default(), 0u32); count + 1];
         for group in groups.clone() {
@@ -134,17 +138,28 @@ impl<'a> Encoder<'a> {
         let ranking = Ranking { feature, output, places, count: missing.into() };
         Ok((Bins::Ranked(ranking.into()), codes))
     }
+}
 
-    /// Each row's category, and their number, which stands for a missing value.
-    fn read(&self, feature: usize) -> (Vec<u32>, usize) {
-        let count = self.features.schema().kinds()[feature].category_count().unwrap_or(0);
-        let (mut codes, mut values) = (vec![0; self.features.rows()], [0.0; READ_ROWS]);
-        for (start, codes) in (0..).step_by(READ_ROWS).zip(codes.chunks_mut(READ_ROWS)) {
-            self.features.read(feature, start, &mut values[..codes.len()]);
-            codes.iter_mut().zip(values).for_each(|(code, at)| *code = at.min(count as f64) as u32);
-        }
-        (codes, count)
-    }
+fn read(features: &Features, encoded: &[usize]) -> Result<Vec<Categories>> {
+    let blank = |&feature: &usize| {
+        let count = features.schema().kinds()[feature].category_count().unwrap_or(0);
+        Categories { feature, codes: vec![0; features.rows()], count }
+    };
+    let mut columns = Vec::from_iter(encoded.iter().map(blank));
+    features.each_batch(|first, batch| {
+        columns.par_iter_mut().for_each(|Categories { feature, codes, count }| {
+            let (codes, mut values) = (&mut codes[first..][..batch.rows()], [0.0; READ_ROWS]);
+            for (start, codes) in (0..).step_by(READ_ROWS).zip(codes.chunks_mut(READ_ROWS)) {
+                batch.read(*feature, start, &mut values[..codes.len()]);
+                codes
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(code, at)| *code = at.min(*count as f64) as u32);
+            }
+        });
+        Ok(())
+    })?;
+    Ok(columns)
 }
 
 /// Quantiles of weighted values, in any order.

@@ -12,6 +12,7 @@ use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::memory::zeros;
 use crate::parallel::Runtime;
+use crate::peers::Peers;
 
 /// A shard's margins and gradients stay in the second-level cache while they are updated.
 pub(crate) const MAX_SHARD_ROWS: usize = 1 << 15;
@@ -75,6 +76,8 @@ impl<Code: bytemuck::Zeroable + Send> Columns<Code> {
 /// Every feature of every row as a bin number, by column.
 pub(crate) struct BinnedMatrix {
     pub rows: usize,
+    /// Those who have the other rows.
+    pub peers: Peers,
     /// The rows in each shard but the last.
     pub shard_rows: usize,
     /// For each feature, where its codes are and how many different ones it may have.
@@ -130,42 +133,47 @@ impl BinnedMatrix {
         let stride = bytes.stride;
 
         let parts = bytes.shards_mut().zip(shorts.shards_mut()).zip(words.shards_mut());
-        let parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
-        parts.into_par_iter().try_for_each(|(rows, ((bytes, shorts), words))| {
-            let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
-            for (column, members) in (counts[0]..).zip(&bundles) {
-                for &(at, member) in members {
-                    for entry in sparse[at].within(&rows) {
-                        bytes[column * stride + entry.row as usize - rows.start] =
-                            member.byte(entry.code);
+        let mut parts: Vec<_> = blocks(0..rows, shard_rows).zip(parts).collect();
+        features.each_batch(|first, batch| {
+            let end = first + batch.rows();
+            let reached = &mut parts[first / shard_rows..end.div_ceil(shard_rows)];
+            reached.par_iter_mut().try_for_each(|(rows, ((bytes, shorts), words))| {
+                let (mut values, mut codes) = ([0.0; READ_ROWS], [0; READ_ROWS]);
+                for (column, members) in (counts[0]..).zip(&bundles) {
+                    for &(at, member) in members {
+                        for entry in sparse[at].within(rows) {
+                            bytes[column * stride + entry.row as usize - rows.start] =
+                                member.byte(entry.code);
+                        }
                     }
                 }
-            }
-            for group in coders.chunks(64) {
-                for block in blocks(0..rows.len(), READ_ROWS) {
-                    runtime.interrupt.check()?;
-                    let (values, codes) = (&mut values[..block.len()], &mut codes[..block.len()]);
-                    for &(feature, ref coder) in group {
-                        coder.write(
-                            (features, feature),
-                            rows.start + block.start,
-                            values,
-                            codes,
-                            runtime,
-                        );
-                        let at = |column: usize| column * stride + block.start..;
-                        match storage[feature].0 {
-                            Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
-                            Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
-                            Storage::Word(column) => narrow(codes, &mut words[at(column)]),
-                            Storage::Sparse(_) | Storage::Bundled(..) => {
-                                unreachable!("those have no coder")
+                for group in coders.chunks(64) {
+                    for block in blocks(rows.start.max(first)..rows.end.min(end), READ_ROWS) {
+                        runtime.interrupt.check()?;
+                        let (values, codes) =
+                            (&mut values[..block.len()], &mut codes[..block.len()]);
+                        for &(feature, ref coder) in group {
+                            coder.write(
+                                (batch, feature),
+                                block.start - first,
+                                values,
+                                codes,
+                                runtime,
+                            );
+                            let at = |column: usize| column * stride + block.start - rows.start..;
+                            match storage[feature].0 {
+                                Storage::Byte(column) => narrow(codes, &mut bytes[at(column)]),
+                                Storage::Short(column) => narrow(codes, &mut shorts[at(column)]),
+                                Storage::Word(column) => narrow(codes, &mut words[at(column)]),
+                                Storage::Sparse(_) | Storage::Bundled(..) => {
+                                    unreachable!("those have no coder")
+                                }
                             }
                         }
                     }
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })?;
         for (column, members) in (counts[0] as u32..).zip(bundles) {
             for (at, member) in members {
@@ -173,7 +181,8 @@ impl BinnedMatrix {
                     (Storage::Bundled(column, member), Box::default());
             }
         }
-        Ok(BinnedMatrix { rows, shard_rows, storage, bytes, shorts, words, sparse })
+        let peers = features.table().peers().clone();
+        Ok(BinnedMatrix { rows, peers, shard_rows, storage, bytes, shorts, words, sparse })
     }
 
     /// Replaces all the codes of a column of bytes.

@@ -8,6 +8,7 @@ mod encoding;
 mod matrix;
 mod packing;
 mod proposal;
+mod refinement;
 mod sample;
 mod sketch;
 

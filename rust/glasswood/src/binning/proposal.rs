@@ -13,7 +13,7 @@ use crate::data::Features;
 use crate::error::Result;
 use crate::memory::zeros;
 use crate::parallel::{Interrupt, PerThread, Runtime};
-use crate::sum::on_grid;
+use crate::peers::ALONE;
 
 const GROUPS_PER_BIN: usize = 4;
 
@@ -52,7 +52,7 @@ impl Proposer {
 
     /// Each feature's bins for rows of these weights.
     pub fn propose(&self, weights: &[f64]) -> Result<Vec<Bins>> {
-        let weights = on_grid(weights);
+        let weights = ALONE.on_grid(weights);
         let total: f64 = weights.iter().sum();
         let scratch = PerThread::<Vec<f64>>::new();
         let propose = |(feature, bins): (usize, &Bins)| {

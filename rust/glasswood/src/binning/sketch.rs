@@ -3,7 +3,7 @@
 //! A feature with few distinct values is counted exactly, so that a rare flag is never overlooked.
 //! Any other is represented by a weighted sample keyed by row number. If missing values and a few
 //! common ones crowd the others out of that sample, a second pass samples just the others. None of
-//! this depends on how the rows are batched, or on whether the table is sparse.
+//! this depends on how the rows are batched or shared, or on whether the table is sparse.
 
 use std::ops::Range;
 
@@ -11,23 +11,26 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::bins::{Bins, bins_for_values, quantile_cuts};
-use super::sample::{Sample, is_drawn};
+use super::refinement::Refinement;
+use super::sample::Sample;
 use crate::data::{Features, READ_ROWS, blocks};
 use crate::error::Result;
 use crate::math::{from_sort_key, sort_key};
 use crate::memory::Growth;
 use crate::parallel::Interrupt;
-use crate::sum::on_grid;
+use crate::peers::Peers;
 
 /// Sampled rows per bin. A bin's share of the weight is then right to about 9%.
-const SAMPLE_PER_BIN: usize = 128;
+pub(super) const SAMPLE_PER_BIN: usize = 128;
 const MIN_SAMPLE: usize = 1 << 15;
-/// With fewer sampled rows per bin outside its common values, a feature is sampled again.
-const MIN_SAMPLE_PER_BIN: usize = 16;
 /// Distinct values per bin up to which a feature is counted exactly.
 const COUNTED_PER_BIN: usize = 4;
 /// Sampled values that one task holds at a time, unless a single feature has more.
 const MAX_HELD_VALUES: usize = 1 << 22;
+/// The same where each group of features costs a pass over the batches.
+const MAX_HELD_FOR_BATCHES: usize = 1 << 25;
+/// Neighbouring columns of a row-major array share cache lines, so a task takes several.
+const FEATURES_PER_TASK: usize = 16;
 
 /// Each feature's bins, and whether it has missing values. Without `max_bin`, every value has its own.
 pub(crate) fn choose_bins(
@@ -60,39 +63,52 @@ pub(crate) fn summarise<T: Send>(
     interrupt: &Interrupt,
     conclude: impl Fn(usize, &[(f64, f64)], bool) -> T + Sync,
 ) -> Result<Vec<T>> {
-    let (count, rounded) = (features.schema().kinds().len(), weights.map(on_grid));
+    let (count, table) = (features.schema().kinds().len(), features.table());
+    let rounded = weights.map(|all| table.peers().on_grid(all));
     let weights = rounded.as_deref();
-    let sample = Sample::draw(features.rows(), weights, MIN_SAMPLE.max(SAMPLE_PER_BIN * max_bin));
+    let sample = Sample::draw(table, weights, MIN_SAMPLE.max(SAMPLE_PER_BIN * max_bin));
     let total = weights.map_or(features.rows() as f64, |weights| weights.iter().sum());
     let survey = Survey { features, weights, total, sample, max_bin, interrupt };
     let growth = Growth::default();
-    let finish = |feature: usize, mut summary: Summary| {
+    let finish = |(feature, summary): (usize, Summary)| {
         growth.add(
             summary.values.len().min(max_bin) * 2 * size_of::<f64>(),
             "binning the features so finely",
         )?;
-        if summary.is_sampled {
-            survey.refine(feature, &mut summary.values)?;
-        }
         Ok(conclude(feature, &summary.values, summary.has_missing))
     };
     if features.is_sparse() {
         let one = |stored: &mut Vec<f64>, feature| {
             interrupt.check()?;
-            finish(feature, survey.of_sparse(feature, stored))
+            let mut summary = [survey.of_sparse(feature, stored)];
+            survey.refine(feature, &mut summary)?;
+            let [summary] = summary;
+            finish((feature, summary))
         };
         return (0..count).into_par_iter().map_init(Vec::new, one).collect();
     }
-    // Neighbouring columns of a row-major array share cache lines, so a task takes several.
-    let most = (MAX_HELD_VALUES / survey.sample.rows.len().max(1)).clamp(1, 16);
-    let group = count.div_ceil(2 * rayon::current_num_threads()).clamp(1, most);
-    let finish_group = |group: Range<usize>| {
-        let sketches = group.clone().zip(survey.sketch(group)?);
-        sketches.map(|(feature, sketch)| finish(feature, sketch.summary(&survey.sample))).collect()
+    let (size, is_in_turn) =
+        (survey.sample.size.max(1), table.is_batched() || table.peers().are_there());
+    let (group, task) = match (MAX_HELD_VALUES / size).clamp(1, FEATURES_PER_TASK) {
+        _ if is_in_turn => {
+            ((MAX_HELD_FOR_BATCHES / size).max(1), features_per_task(count, FEATURES_PER_TASK))
+        }
+        most => (features_per_task(count, most), most),
     };
+    let finish_group = |group: Range<usize>| {
+        let mut summaries = survey.summaries(survey.sketch(group.clone(), task)?);
+        survey.refine(group.start, &mut summaries)?;
+        table.peers().check()?;
+        group.into_par_iter().zip(summaries).map(finish).collect()
+    };
+    let groups = Vec::from_iter(blocks(0..count, group)).into_par_iter();
     let groups: Result<Vec<Vec<_>>> =
-        Vec::from_iter(blocks(0..count, group)).into_par_iter().map(finish_group).collect();
+        groups.with_min_len(if is_in_turn { usize::MAX } else { 1 }).map(finish_group).collect();
     Ok(groups?.into_iter().flatten().collect())
+}
+
+fn features_per_task(count: usize, most: usize) -> usize {
+    count.div_ceil(2 * rayon::current_num_threads()).clamp(1, most)
 }
 
 struct Summary {
@@ -121,23 +137,69 @@ impl Survey<'_> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
-    fn sketch(&self, group: Range<usize>) -> Result<Vec<Sketch>> {
-        let Survey { features, weights, sample, max_bin, .. } = self;
+    fn sketch(&self, group: Range<usize>, per_task: usize) -> Result<Vec<Sketch>> {
+        let Survey { weights, sample, max_bin, .. } = self;
         let mut sketches: Vec<Sketch> =
             group.clone().map(|feature| Sketch::new(self.is_ordered(feature), sample)).collect();
-        let mut buffer = [0.0; READ_ROWS];
-        for rows in blocks(0..features.rows(), READ_ROWS) {
-            self.interrupt.check()?;
-            let [first, last] =
-                [rows.start, rows.end].map(|end| sample.rows.partition_point(|&row| row < end));
-            for (feature, sketch) in group.clone().zip(&mut sketches) {
-                let values = &mut buffer[..rows.len()];
-                features.read(feature, rows.start, values);
-                sketch.count(values, weights.map(|weights| &weights[rows.clone()]), *max_bin);
-                sketch.keep(sample.rows[first..last].iter().map(|row| values[row - rows.start]));
-            }
-        }
+        self.features.each_batch(|offset, batch| {
+            sketches.par_chunks_mut(per_task).enumerate().try_for_each(|(task, sketches)| {
+                let mut buffer = [0.0; READ_ROWS];
+                for rows in blocks(offset..offset + batch.rows(), READ_ROWS) {
+                    self.interrupt.check()?;
+                    let [first, last] = [rows.start, rows.end]
+                        .map(|end| sample.rows.partition_point(|&row| row < end));
+                    for (feature, sketch) in (group.start + task * per_task..).zip(&mut *sketches) {
+                        let values = &mut buffer[..rows.len()];
+                        batch.read(feature, rows.start - offset, values);
+                        sketch.count(
+                            values,
+                            weights.map(|weights| &weights[rows.clone()]),
+                            *max_bin,
+                        );
+                        sketch.keep(
+                            sample.rows[first..last].iter().map(|row| values[row - rows.start]),
+                        );
+                    }
+                }
+                Ok(())
+            })
+        })?;
         Ok(sketches)
+    }
+
+    /// From the sketches of all workers.
+    fn summaries(&self, mut sketches: Vec<Sketch>) -> Vec<Summary> {
+        let (peers, sample) = (self.features.table().peers(), &self.sample);
+        let flags = sketches.iter().flat_map(|own| [own.has_missing, own.counts.is_none()]);
+        let flags = peers.add_each(flags.map(f64::from).collect());
+        let counts = |(own, flags): (&mut Sketch, &[f64])| {
+            merge_weighted(
+                own.counts.take().filter(|_| flags[1] == 0.0).into_iter().flatten().collect(),
+            )
+        };
+        let counted = pooled(peers, sketches.iter_mut().zip(flags.chunks(2)).map(counts).collect());
+        let is_counted = |at: usize| {
+            flags[2 * at + 1] == 0.0 && counted[at].len() <= COUNTED_PER_BIN * self.max_bin
+        };
+        let is_sampled = Vec::from_iter(
+            (0..sketches.len()).map(|at| sketches[at].is_ordered && !is_counted(at)),
+        );
+        let sampled = |(own, &is_sampled): (Sketch, &bool)| {
+            if is_sampled { own.sampled_values(sample) } else { Vec::new() }
+        };
+        let sampled =
+            pooled(peers, sketches.into_par_iter().zip(&is_sampled).map(sampled).collect());
+        let summary = |(at, (counted, mut sampled)): (usize, (_, Vec<(f64, f64)>))| {
+            if sample.weights.is_none() {
+                sampled.iter_mut().for_each(|value| value.1 *= sample.certain.max(1.0));
+            }
+            Summary {
+                values: if is_sampled[at] { sampled } else { counted },
+                has_missing: flags[2 * at] > 0.0,
+                is_sampled: is_sampled[at] && sample.certain > 0.0,
+            }
+        };
+        counted.into_iter().zip(sampled).enumerate().map(summary).collect()
     }
 
     /// What a sketch of the dense column would give. The absent rows have the weight that is left.
@@ -156,8 +218,7 @@ impl Survey<'_> {
             all.retain(|entry| entry.1 > 0.0);
             let has_missing = all.iter().any(|entry| entry.0.is_nan());
             all.retain(|entry| !entry.0.is_nan() && self.is_ordered(feature));
-            let keyed = all.into_iter().map(|(value, weight)| (sort_key(value), weight));
-            (merge_weighted(keyed.collect()), has_missing)
+            (merge_weighted(keyed(&all).collect()), has_missing)
         };
         let (mut values, has_missing) = tally(&|row| self.weight(row), self.total);
         let Sample { rows: drawn, weights, certain, .. } = &self.sample;
@@ -173,48 +234,74 @@ impl Survey<'_> {
         Summary { values, has_missing, is_sampled }
     }
 
-    /// If few sampled rows are outside the common values, replaces those by a denser sample.
-    fn refine(&self, feature: usize, values: &mut Vec<(f64, f64)>) -> Result<()> {
-        let (features, certain, max_bin) = (self.features, self.sample.certain, self.max_bin);
-        let total: f64 = values.iter().map(|value| value.1).sum();
-        let is_common = |weight: f64| {
-            weight > (total / max_bin as f64).max(certain * MIN_SAMPLE_PER_BIN as f64)
+    /// Samples again those of the features from `first` on whose common values crowd out the others.
+    fn refine(&self, first: usize, summaries: &mut [Summary]) -> Result<()> {
+        let Survey { features, sample, max_bin, .. } = self;
+        let begin = |(feature, own): (usize, &mut Summary)| {
+            Some((
+                feature,
+                Refinement::new(own.is_sampled.then_some(&mut own.values)?, sample, *max_bin)?,
+            ))
         };
-        let rare = values.iter().map(|value| value.1).filter(|weight| !is_common(*weight));
-        let rare_rows = rare.sum::<f64>() / certain;
-        if rare_rows >= (MIN_SAMPLE_PER_BIN * max_bin) as f64 {
+        let mut open = Vec::from_iter((first..).zip(&mut *summaries).filter_map(begin));
+        if open.is_empty() {
             return Ok(());
         }
-        values.retain(|value| is_common(value.1));
-        let certain = certain * (rare_rows + 1.0) / (SAMPLE_PER_BIN * max_bin) as f64;
-        let mut found: Vec<_> =
-            values.iter().map(|&(value, weight)| (sort_key(value), weight)).collect();
-        let is_rare = |value: f64| {
-            !value.is_nan()
-                && values
-                    .binary_search_by_key(&sort_key(value), |common| sort_key(common.0))
-                    .is_err()
-        };
-        let mut offer = |row: usize, value: f64| {
-            let weight = self.weight(row);
-            if is_rare(value) && is_drawn(self.sample.number(row), weight, certain) {
-                found.push((sort_key(value), weight.max(certain)));
-            }
-        };
-        let mut buffer = vec![0.0; READ_ROWS];
-        if features.is_sparse() && !is_rare(features.implied(feature)) {
-            let rows = features.stored_in_column(feature, &mut buffer).unwrap_or_default();
-            rows.iter().zip(buffer).for_each(|(&row, value)| offer(row as usize, value));
-        } else {
-            for rows in blocks(0..features.rows(), READ_ROWS) {
-                self.interrupt.check()?;
-                features.read(feature, rows.start, &mut buffer[..rows.len()]);
-                rows.zip(&buffer).for_each(|(row, &value)| offer(row, value));
-            }
+        features.each_batch(|offset, batch| {
+            open.par_iter_mut().try_for_each(|(feature, own)| {
+                let mut buffer = vec![0.0; READ_ROWS];
+                let are_stored = batch.is_sparse() && !own.is_rare(batch.implied(*feature));
+                let mut offer =
+                    |row: usize, value| own.offer(offset + row, value, self.weight(offset + row));
+                if are_stored {
+                    let rows = batch.stored_in_column(*feature, &mut buffer).unwrap_or_default();
+                    rows.iter().zip(buffer).for_each(|(&row, value)| offer(row as usize, value));
+                    return Ok(());
+                }
+                blocks(0..batch.rows(), READ_ROWS).try_for_each(|rows| {
+                    batch.read(*feature, rows.start, &mut buffer[..rows.len()]);
+                    rows.zip(&buffer).for_each(|(row, &value)| offer(row, value));
+                    self.interrupt.check()
+                })
+            })
+        })?;
+        let (places, found): (Vec<_>, _) =
+            open.into_iter().map(|(feature, own)| (feature - first, own.finish())).unzip();
+        for (at, found) in places.into_iter().zip(gathered(features.table().peers(), found)) {
+            let values = &mut summaries[at].values;
+            *values = merge_weighted(keyed(values).chain(keyed(&found)).collect());
         }
-        *values = merge_weighted(found);
         Ok(())
     }
+}
+
+/// Each list of weighted values, with those at its place on the other workers.
+fn gathered(peers: &Peers, mut lists: Vec<Vec<(f64, f64)>>) -> Vec<Vec<(f64, f64)>> {
+    if peers.are_there() {
+        let mut entries = Vec::new();
+        for (at, list) in lists.iter_mut().enumerate() {
+            entries.extend(list.drain(..).map(|(value, weight)| [at as f64, value, weight]));
+        }
+        for [at, value, weight] in peers.concat(entries) {
+            lists.get_mut(at as usize).into_iter().for_each(|list| list.push((value, weight)));
+        }
+    }
+    lists
+}
+
+/// The same for lists that are to stay distinct and ascending. Their weights must add up exactly.
+fn pooled(peers: &Peers, lists: Vec<Vec<(f64, f64)>>) -> Vec<Vec<(f64, f64)>> {
+    if !peers.are_there() {
+        return lists;
+    }
+    gathered(peers, lists)
+        .into_par_iter()
+        .map(|list| merge_weighted(keyed(&list).collect()))
+        .collect()
+}
+
+fn keyed(values: &[(f64, f64)]) -> impl Iterator<Item = (u64, f64)> {
+    values.iter().map(|&(value, weight)| (sort_key(value), weight))
 }
 
 struct Sketch {
@@ -257,27 +344,18 @@ impl Sketch {
         }
     }
 
-    fn summary(self, sample: &Sample) -> Summary {
-        let is_sampled = self.is_ordered && self.counts.is_none() && sample.certain > 0.0;
-        Summary { has_missing: self.has_missing, is_sampled, values: self.weighted_values(sample) }
-    }
-
-    fn weighted_values(self, sample: &Sample) -> Vec<(f64, f64)> {
-        match (self.counts, &sample.weights) {
-            (Some(counts), _) => merge_weighted(counts.into_iter().collect()),
-            (None, Some(weights)) => {
-                let present = self.sampled.iter().zip(weights).filter(|(value, _)| !value.is_nan());
-                merge_weighted(present.map(|(value, weight)| (sort_key(*value), *weight)).collect())
-            }
-            (None, None) => {
-                let present = self.sampled.into_iter().filter(|value| !value.is_nan());
-                let mut keys: Vec<u64> = present.map(sort_key).collect();
-                keys.sort_unstable();
-                keys.chunk_by(u64::eq)
-                    .map(|run| (from_sort_key(run[0]), run.len() as f64 * sample.certain.max(1.0)))
-                    .collect()
-            }
+    /// Without weights, each row counts as 1.
+    fn sampled_values(self, sample: &Sample) -> Vec<(f64, f64)> {
+        if let Some(weights) = &sample.weights {
+            let present = self.sampled.iter().zip(weights).filter(|(value, _)| !value.is_nan());
+            return merge_weighted(
+                present.map(|(value, weight)| (sort_key(*value), *weight)).collect(),
+            );
         }
+        let present = self.sampled.into_iter().filter(|value| !value.is_nan());
+        let mut keys: Vec<u64> = present.map(sort_key).collect();
+        keys.sort_unstable();
+        keys.chunk_by(u64::eq).map(|run| (from_sort_key(run[0]), run.len() as f64)).collect()
     }
 }
 

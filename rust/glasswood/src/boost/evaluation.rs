@@ -103,8 +103,10 @@ impl<'a> Evaluation<'a> {
 
     /// Bins a dense table, once and for all, which makes each round quicker.
     pub fn bin(&mut self, model: &Forest, bins: &[Bins], runtime: &Runtime) -> Result<()> {
-        let features = Features::new(self.data.table, &model.schema)?;
-        if let (Sums::Raw(sums), false) = (&mut self.sums, features.is_sparse()) {
+        let features = Features::batched(self.data.table, &model.schema)?;
+        if let (Sums::Raw(sums), false) =
+            (&mut self.sums, features.is_sparse() || features.rows() == 0)
+        {
             let matrix = BinnedMatrix::new(&features, bins, |_| true, runtime)?;
             self.sums = Sums::Binned(
                 matrix.into(),
@@ -184,11 +186,12 @@ impl<'a> Evaluation<'a> {
                 (self.data, &mut self.timeline),
                 *simd,
             ));
-            interrupt.check()?;
+            interrupt.check().and(self.data.peers().check())?;
         }
         if setup.metrics.is_empty() {
             return Ok(());
         }
+        self.data.peers().refuse("a custom metric")?;
         if transform != model.transform || setup.objective.is_some() {
             self.predict(model, training_sums, Transform::Identity, *simd);
         }

@@ -31,6 +31,7 @@ use crate::forest::Forest;
 use crate::metric::CustomMetric;
 use crate::objective::CustomObjective;
 use crate::parallel::{Interrupt, Runtime, with_threads};
+use crate::peers::{ALONE, Peers};
 use crate::simd::SimdLevel;
 use evaluation::Evaluation;
 use session::Session;
@@ -79,6 +80,8 @@ struct Watchers<'a> {
     early_stopping: Option<EarlyStopping>,
     callbacks: Vec<Box<dyn Callback<Forest> + 'a>>,
     schedule: Option<Schedule<'a>>,
+    /// The rounds that this fit ran before it was cut off, and their scores.
+    past: (usize, Vec<Curve>),
 }
 
 impl<'a> Trainer<'a> {
@@ -130,6 +133,13 @@ impl<'a> Trainer<'a> {
         self
     }
 
+    /// Takes up a fit that was cut off after so many `rounds`, with the model and the history that
+    /// a callback saw then. Rounds are counted on, and early stopping goes on where it was.
+    pub fn resuming(mut self, model: &'a Forest, rounds: usize, history: Vec<Curve>) -> Self {
+        self.watchers.past = (rounds, history);
+        self.continuing(model)
+    }
+
     /// Minimises this loss. Without `base_score`, the fit starts from a prediction of 0.5.
     pub fn custom_objective(mut self, objective: &'a dyn CustomObjective) -> Self {
         self.setup.objective = Some(objective);
@@ -160,9 +170,11 @@ impl<'a> Trainer<'a> {
         check_set_names(evals.iter().map(|eval| eval.0.as_str()))?;
         let evals = Vec::from_iter(evals.iter().map(|(name, data)| (name.as_str(), *data)));
         let rounds = params.n_estimators;
-        let CrossValidation { mut models, history } = with_threads(params.threads()?, || {
-            watchers.run(rounds, vec![Session::new(params, &setup, data, &evals)?])
-        })?;
+        let result = with_threads(params.threads()?, || {
+            watchers.run(rounds, vec![Session::new(params, &setup, data, &evals)?], data.peers())
+        });
+        let result = evals.iter().fold(result, |result, eval| eval.1.peers().vouch(result));
+        let CrossValidation { mut models, history } = data.peers().vouch(result)?;
         Ok(Fit { model: models.remove(0), history })
     }
 
@@ -190,6 +202,7 @@ impl<'a> Trainer<'a> {
         with_threads(params.threads()?, || {
             let mut sessions = Vec::new();
             for Fold { training, test, params: own } in folds {
+                training.peers().refuse("a cross-validation")?;
                 let params = own.as_ref().unwrap_or(&params).clone();
                 sessions.push(Session::new(
                     params,
@@ -198,7 +211,7 @@ impl<'a> Trainer<'a> {
                     &[("train", training), ("test", test)],
                 )?);
             }
-            let mut result = watchers.run(params.n_estimators, sessions)?;
+            let mut result = watchers.run(params.n_estimators, sessions, &ALONE)?;
             result
                 .history
                 .iter_mut()
@@ -220,6 +233,7 @@ impl<'a> Trainer<'a> {
     /// ```
     pub fn split_gains(self, data: &Dataset, feature: usize, output: usize) -> Result<SplitGains> {
         let Trainer { params, setup, .. } = self;
+        data.peers().refuse("a curve of gains")?;
         with_threads(params.threads()?, || {
             Session::new(params, &setup, data, &[])?.split_gains(feature, output)
         })
@@ -233,7 +247,7 @@ impl<'a> Trainer<'a> {
             let mut curves = Vec::new();
             for (name, data) in &evals {
                 let mut evaluation = Evaluation::new((name, data), model, &params, &setup)?;
-                evaluation.score(model, &[], &setup)?;
+                data.peers().vouch(evaluation.score(model, &[], &setup))?;
                 curves.append(&mut evaluation.curves);
             }
             Ok(curves)
@@ -242,17 +256,35 @@ impl<'a> Trainer<'a> {
 }
 
 impl Watchers<'_> {
-    fn run(mut self, rounds: usize, mut sessions: Vec<Session>) -> Result<CrossValidation> {
-        let (mut history, mut watch) = (Vec::new(), None);
+    fn run(
+        mut self,
+        rounds: usize,
+        mut sessions: Vec<Session>,
+        peers: &Peers,
+    ) -> Result<CrossValidation> {
+        let ((done, mut history), mut watch, mut stop) = (self.past, None, false);
+        ensure!(
+            done <= sessions[0].model.rounds()
+                && history.iter().all(|curve| curve.scores.len() == done)
+                && (done == 0 || history.is_empty() == sessions[0].has_no_evaluations()),
+            Parameter,
+            "a resumed fit needs the model and the scores of its {done} rounds"
+        );
         extend(&mut history, &sessions);
         let (earlier_rounds, has_all_names) =
-            (sessions[0].model.rounds(), sessions[0].has_all_curves());
+            (sessions[0].model.rounds() - done, done > 0 || sessions[0].has_all_curves());
         if let Some(settings) = self.early_stopping.as_ref().filter(|_| has_all_names) {
-            watch = Some(settings.watch(&history)?);
+            let watch = watch.insert(settings.watch(&history)?);
+            for round in 0..done {
+                stop |= watch.observe(round, &history)? == Flow::Stop;
+            }
         }
-        for round in 0..rounds {
+        for round in done..rounds {
             let model = &sessions[0].model;
-            if any_stops(&mut self.callbacks, |callback| callback.before_round(round, model))? {
+            stop = stop
+                || any_stops(&mut self.callbacks, |callback| callback.before_round(round, model))?;
+            // One worker's callback may stop where another's would not.
+            if peers.any(stop) {
                 break;
             }
             if let Some(schedule) = &mut self.schedule {
@@ -263,16 +295,12 @@ impl Watchers<'_> {
             sessions.par_iter_mut().try_for_each(Session::step)?;
             extend(&mut history, &sessions);
             let progress = Progress { round, history: &history, model: &sessions[0].model };
-            let mut stop =
-                any_stops(&mut self.callbacks, |callback| callback.after_round(&progress))?;
+            stop = any_stops(&mut self.callbacks, |callback| callback.after_round(&progress))?;
             if let (Some(settings), None) = (&self.early_stopping, &watch) {
                 watch = Some(settings.watch(&history)?);
             }
             if let Some(watch) = &mut watch {
                 stop |= watch.observe(round, &history)? == Flow::Stop;
-            }
-            if stop {
-                break;
             }
         }
         let mut models =

@@ -16,7 +16,7 @@ use crate::objective::{Derivatives, Margins, custom_derivatives, log_normalisers
 use crate::parallel::lock;
 use crate::rng::Key;
 use crate::rows::{Run, judge_each};
-use crate::sampling::{RowSample, SamplingMethod, sample_by_gradient};
+use crate::sampling::{RowNumbers, RowSample, SamplingMethod, sample_by_gradient};
 use crate::simd::vectorized;
 use crate::sum::Pair;
 use crate::transform::Transform;
@@ -100,7 +100,7 @@ impl<'a> Round<'a> {
     fn derivatives(&self, at: Margins) -> Derivatives {
         let TrainingRows { goal, mean_labels, total_weight, setup, .. } = self.rows;
         let sizes = [mean_labels[at.output % mean_labels.len()], *total_weight];
-        Derivatives::new(goal, at, sizes, setup.runtime.simd)
+        Derivatives::new(goal, at, sizes, self.rows.data.peers(), setup.runtime.simd)
     }
 
     /// Writes all rows' derivatives, and returns their largest sizes as stored.
@@ -165,8 +165,12 @@ impl<'a> Round<'a> {
                 .map(|tree| self.fit_tree(growing, (output, first.as_deref()), sums, key(tree)))
                 .collect()
         };
-        let trees: Vec<Result<Vec<_>>> =
-            sums.par_chunks_mut(rows).enumerate().map(fit_output).collect();
+        let trees: Vec<Result<Vec<_>>> = sums
+            .par_chunks_mut(rows)
+            .with_min_len(self.rows.data.peers().min_task_length())
+            .enumerate()
+            .map(fit_output)
+            .collect();
         self.rows.setup.runtime.interrupt.check()?;
         Ok(trees.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
@@ -181,6 +185,7 @@ impl<'a> Round<'a> {
         let TrainingRows { setup, total_weight, idle_workspaces, .. } = self.rows;
         let (matrix, simd, interrupt) =
             (grower.matrix(), setup.runtime.simd, &setup.runtime.interrupt);
+        let (peers, numbers) = (self.rows.data.peers(), self.rows.numbers());
         interrupt.check()?;
         let idle = lock(idle_workspaces).pop();
         let mut workspace = match idle {
@@ -198,9 +203,16 @@ impl<'a> Round<'a> {
         let bounds = known.unwrap_or_else(|| {
             let mut largest = self.write_all(&derivatives, at, packed);
             if is_by_gradient {
-                sample_by_gradient(packed, (units, at.weights), key.at(0), fraction);
+                sample_by_gradient(
+                    packed,
+                    (units, at.weights),
+                    (key.at(0), numbers),
+                    fraction,
+                    peers,
+                );
                 largest = vectorized!(simd, _ => gradients::largest(packed, at.weights));
             }
+            let largest = largest.merged(|own| peers.largest(own));
             Pair {
                 gradient: largest.gradient * units.gradient,
                 hessian: largest.hessian * units.hessian,
@@ -223,7 +235,7 @@ impl<'a> Round<'a> {
                     derivatives.write(simd, at, packed);
                 }
                 let choice = Choice {
-                    sample: sample.map(|sample| (sample, rows.start)),
+                    sample: sample.map(|sample| (sample, numbers, rows.start)),
                     weights: at.weights.filter(|_| self.rows.has_zero_weights),
                     marked: is_by_gradient.then_some(packed),
                 };
@@ -234,12 +246,13 @@ impl<'a> Round<'a> {
         };
         let prepared: Vec<_> = shards.into_par_iter().enumerate().map(prepare).collect();
         let (total, runs, unused): (Vec<_>, Vec<_>, Vec<_>) = prepared.into_iter().collect();
-        let total = total.into_iter().fold(Pair::default(), |a, b| a + b);
+        let total =
+            total.into_iter().fold(Pair::default(), |a, b| a + b).merged(|own| peers.add(own));
 
         let gradients = Gradients { packed, weights: self.rows.factors(), scale };
         let (tree, mut arrivals) =
             grower.grow((settings, constraints), gradients, runs, total, (output, key.at(1)));
-        interrupt.check()?;
+        interrupt.check().and(peers.check())?;
         unused.into_iter().flatten().for_each(|run| arrivals[run.shard].push((0, run)));
         (arrivals, sums.par_chunks_mut(matrix.shard_rows))
             .into_par_iter()
@@ -252,7 +265,7 @@ impl<'a> Round<'a> {
 /// What may keep a shard's rows out of a tree.
 struct Choice<'a> {
     /// With the shard's first row.
-    sample: Option<(RowSample, usize)>,
+    sample: Option<(RowSample, RowNumbers<'a>, usize)>,
     weights: Option<&'a [f64]>,
     /// Derivatives in which a negative hessian marks such a row.
     marked: Option<&'a [Packed]>,
@@ -267,8 +280,9 @@ impl Choice<'_> {
             return (all, None);
         }
         let is_unused = |id: usize| {
-            sample.is_some_and(|(sample, first_row)| !sample.keeps(first_row + id))
-                | weights.is_some_and(|weights| weights[id] == 0.0)
+            sample.is_some_and(|(sample, numbers, first_row)| {
+                !sample.keeps(numbers.of(first_row + id))
+            }) | weights.is_some_and(|weights| weights[id] == 0.0)
                 | marked.is_some_and(|packed| packed[id][1] < 0.0)
         };
         let [used, unused] = all.partition(simd, |ids| judge_each(ids, is_unused));

@@ -50,6 +50,7 @@ impl<'a> Session<'a> {
         evals: &[(&str, &'a Dataset<'a>)],
     ) -> Result<Self> {
         params.validate()?;
+        params.check_sharing(data.peers())?;
         data.check_size()?;
         let (runtime, outputs) = (&setup.runtime, params.outputs(data, setup)?);
         check_size(data, outputs, params.num_parallel_tree)?;
@@ -83,7 +84,8 @@ impl<'a> Session<'a> {
             sets: RankedSets::default(),
         };
         let (schema, max_bin) = (session.model.schema.clone(), session.params.max_bin);
-        let (features, method) = (Features::new(data.table, &schema)?, session.params.tree_method);
+        let (features, method) =
+            (Features::batched(data.table, &schema)?, session.params.tree_method);
         session.encoded = session.encode(&features)?;
         if method == TreeMethod::Approx {
             session.proposer = Some(Proposer::new(&features, data.weights(), max_bin, runtime)?);
@@ -113,26 +115,27 @@ impl<'a> Session<'a> {
             return Ok(Vec::new());
         }
         let (rows, outputs) = (features.rows() as f64, self.model.outputs());
-        let bytes = rows * (3 * encoded.len() * (outputs + 1) + 40) as f64;
+        let bytes = rows * (encoded.len() * (3 * (outputs + 1) + 4) + 40) as f64;
         check_room(bytes, format_args!("encoding the categories for {outputs} outputs"))?;
-        let (keys, seed) = (RowKeys::new(self.data, features), Key::new(self.params.seed as u64));
+        let (keys, seed) = (RowKeys::new(self.data, features)?, Key::new(self.params.seed as u64));
         let (weights, interrupt) = (self.data.weights(), &self.setup.runtime.interrupt);
-        let encoder = Encoder::new(features, weights, (&keys, seed.at(u64::MAX)), interrupt);
+        let encoder =
+            Encoder::new((features, &encoded), weights, (&keys, seed.at(u64::MAX)), interrupt)?;
         // What earlier trees leave of a category adds up to nothing, so its other rows would give a
         // row's own label away.
         let bare = self.model.slice([])?;
         let sums = start::into_runs(start::sums(&bare, self.data, &self.setup.runtime)?, outputs)?;
         let round = Round::begin(&self.rows, &self.params, &bare, &sums)?;
-        let mut columns = encoder.frequencies(&encoded)?;
+        let mut columns = encoder.frequencies()?;
         for output in 0..outputs {
-            columns.extend(encoder.effects(&encoded, output, &round.weighted(output, &sums)?)?);
+            columns.extend(encoder.effects(output, &round.weighted(output, &sums)?)?);
         }
         Ok(columns)
     }
 
     fn grower_for(&self, bins: Vec<Bins>, has_missing: &[bool]) -> Result<Grower> {
         let (features, runtime) =
-            (Features::new(self.data.table, &self.model.schema)?, &self.setup.runtime);
+            (Features::batched(self.data.table, &self.model.schema)?, &self.setup.runtime);
         let mut matrix =
             BinnedMatrix::new(&features, &bins, |feature| has_missing[feature], runtime)?;
         for (column, (_, codes)) in (has_missing.len()..).zip(&self.encoded) {
@@ -157,6 +160,7 @@ impl<'a> Session<'a> {
         change(&mut params)?;
         if params != self.params {
             params.check_change_from(&self.params)?;
+            params.check_sharing(self.data.peers())?;
             (self.settings, self.params) = (params.tree_settings(), params);
         }
         Ok(())
@@ -228,6 +232,10 @@ impl<'a> Session<'a> {
     /// Whether no custom metric has yet to name its scores.
     pub fn has_all_curves(&self) -> bool {
         self.setup.metrics.is_empty() || self.evaluations.is_empty()
+    }
+
+    pub fn has_no_evaluations(&self) -> bool {
+        self.has_all_curves() && self.curves().next().is_none()
     }
 }
 

@@ -10,10 +10,13 @@ use crate::grow::{CategoryLimits, GrowPolicy, Penalty, Settings};
 use crate::metric::Metric;
 use crate::objective::{Aft, Goal, Objective, PairMethod, Ranking, check_quantiles};
 use crate::parameters::{class_count, is_size};
+use crate::peers::Peers;
 
 /// Without it, a leaf of rows with no counts would fall without end.
 const POISSON_MAX_STEP: f64 = 0.7;
 const MAX_SYMMETRIC_DEPTH: usize = 16;
+/// Workers hold the sums of a whole level.
+const MAX_SHARED_SYMMETRIC_DEPTH: usize = 10;
 const TOP_PAIRS: usize = 32;
 const CONSTRAINTS: [&str; 2] = ["monotone_constraints", "interaction_constraints"];
 
@@ -129,6 +132,26 @@ impl Params {
         Ok(())
     }
 
+    /// Refuses what would need other workers' rows, and not only sums over them.
+    pub(super) fn check_sharing(&self, peers: &Peers) -> Result<()> {
+        let Params { objective, tree_method, max_depth, .. } = *self;
+        match () {
+            _ if objective.is_ranking() || objective == Objective::Cox => peers.refuse(objective),
+            _ if tree_method == TreeMethod::Approx || tree_method == TreeMethod::Exact => {
+                peers.refuse(format_args!("tree_method {tree_method}"))
+            }
+            _ if self.min_cat_to_encode > 0 => peers.refuse("min_cat_to_encode"),
+            _ if self.grow_policy == GrowPolicy::Symmetric
+                && max_depth > MAX_SHARED_SYMMETRIC_DEPTH =>
+            {
+                peers.refuse(format_args!(
+                    "a symmetric tree deeper than {MAX_SHARED_SYMMETRIC_DEPTH}"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether a fit can go on with these parameters in place of `before`.
     pub(super) fn check_change_from(&self, before: &Params) -> Result<()> {
         macro_rules! but_for {
@@ -163,7 +186,9 @@ impl Params {
         let outputs = match setup.earlier {
             _ if num_class > 1 => num_class,
             Some(model) if objective.is_multiclass() => model.outputs(),
-            None if objective.is_multiclass() => class_count(data.labels)?,
+            None if objective.is_multiclass() => {
+                data.peers().largest([class_count(data.labels)? as f64])[0] as usize
+            }
             _ if setup.objective.is_some() && num_target > 0 => num_target,
             _ if objective == Objective::Quantile && self.quantile_alpha.len() > 1 => {
                 self.quantile_alpha.len()

@@ -63,7 +63,7 @@ pub(super) fn first_model(
     (model.params, model.parallel_trees) = (params.remembered(), params.num_parallel_tree);
     model.needs_base_margin |= data.base_margin.is_some();
     model.best_round = None;
-    let features = Features::new(data.table, &model.schema)?;
+    let features = Features::batched(data.table, &model.schema)?;
     if features.is_sparse() {
         let mut values = Vec::new();
         let has_missing = |&feature: &usize| {
@@ -137,7 +137,7 @@ pub(super) fn add_trees(
     start: BaseMargin,
     runtime: &Runtime,
 ) -> Result<Vec<f64>> {
-    let features = Features::new(data.table, &model.schema)?;
+    let features = Features::batched(data.table, &model.schema)?;
     if model.trees.is_empty() {
         let (outputs, mut sums) = (model.outputs(), zeros(data.rows(), model.outputs())?);
         match start {
@@ -148,13 +148,30 @@ pub(super) fn add_trees(
         return Ok(sums);
     }
     let options = PredictOptions {
-        base_margin: Some(start),
+        base_margin: None,
         threads: rayon::current_num_threads(),
         simd: runtime.simd,
         interrupt: Some(runtime.interrupt.clone()),
         rounds: None,
     };
-    model.predict_features(&features, Output::Margin, &options)
+    let (mut sums, outputs) = (Vec::new(), model.outputs());
+    features.each_batch(|first, batch| {
+        let own = match start {
+            BaseMargin::PerRow(all) => {
+                BaseMargin::PerRow(&all[first * outputs..][..batch.rows() * outputs])
+            }
+            constant => constant,
+        };
+        let options = PredictOptions { base_margin: Some(own), ..options.clone() };
+        let own = model.predict_features(batch, Output::Margin, &options)?;
+        if first == 0 {
+            sums = own
+        } else {
+            sums.extend(own)
+        }
+        Ok(())
+    })?;
+    Ok(sums)
 }
 
 /// Values with so many to a row, as one run for each.
@@ -162,7 +179,7 @@ pub(super) fn by_output(values: &[f64], outputs: usize) -> Cow<'_, [f64]> {
     if outputs == 1 {
         return values.into();
     }
-    (0..outputs).flat_map(|output| values[output..].iter().step_by(outputs).copied()).collect()
+    (0..outputs).flat_map(|output| values.iter().skip(output).step_by(outputs).copied()).collect()
 }
 
 /// [`by_output`] in memory that suits scattered updates.

@@ -10,8 +10,9 @@ use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::gradients::Packed;
 use crate::objective::{Goal, Objective, Timeline, log_time};
+use crate::sampling::RowNumbers;
 use crate::simd::vectorized;
-use crate::sum::{order_free_sum, weighted_mean};
+use crate::sum::weighted_mean;
 
 /// The memory that one tree needs while it grows.
 pub(super) struct Workspace {
@@ -34,6 +35,8 @@ pub(super) struct TrainingRows<'a> {
     pub total_weight: f64,
     pub has_zero_weights: bool,
     are_weights_flags: bool,
+    /// Only where workers share the rows.
+    numbers: Option<Vec<u32>>,
     pub idle_workspaces: Mutex<Vec<Workspace>>,
 }
 
@@ -46,7 +49,7 @@ pub(super) fn training_weights<'a>(
     let weights = data.weights();
     if is_custom {
         let flags = |all: &[f64]| all.iter().map(|&weight| f64::from(weight > 0.0)).collect();
-        return weights.filter(|all| all.contains(&0.0)).map(flags);
+        return weights.filter(|all| data.peers().any(all.contains(&0.0))).map(flags);
     }
     if let (Some(queries), Some(all), true) =
         (&data.queries, weights, params.objective.is_ranking())
@@ -71,7 +74,7 @@ impl<'a> TrainingRows<'a> {
         outputs: usize,
         setup: &'a Setup<'a>,
     ) -> Result<Self> {
-        let (goal, is_custom) = (params.goal(), setup.objective.is_some());
+        let (goal, is_custom, peers) = (params.goal(), setup.objective.is_some(), data.peers());
         ensure!(
             params.scale_pos_weight == 1.0 || (!is_custom && outputs == 1),
             Parameter,
@@ -89,18 +92,21 @@ impl<'a> TrainingRows<'a> {
             );
             labels = labels.iter().map(|&time| log_time(time)).collect();
         }
-        let mean = |labels: &[f64]| vectorized!(setup.runtime.simd, _ => weighted_mean(labels, weights.as_deref()));
+        let mean = |labels: &[f64]| vectorized!(setup.runtime.simd, _ => peers.mean(labels, weights.as_deref()));
+        let (parts, rows) = data.table.count_parts(|rows| rows.len());
+        let numbers =
+            parts.into_iter().flat_map(|(own, first)| first as u32..(first + own.len()) as u32);
+        let has_factors =
+            weights.iter().flat_map(|all| all.iter()).any(|w| ![0.0, 1.0].contains(w));
         Ok(TrainingRows {
             outputs,
             mean_labels: labels.chunks(data.rows()).map(mean).collect(),
             timeline: (goal.objective == Objective::Cox)
                 .then(|| Timeline::new(data.labels, data.weights())),
-            total_weight: weights.as_deref().map_or(data.rows() as f64, order_free_sum),
+            total_weight: weights.as_deref().map_or(rows as f64, |all| peers.sum(all)),
             has_zero_weights: weights.as_ref().is_some_and(|weights| weights.contains(&0.0)),
-            are_weights_flags: weights
-                .iter()
-                .flat_map(|all| all.iter())
-                .all(|w| [0.0, 1.0].contains(w)),
+            are_weights_flags: !peers.any(has_factors),
+            numbers: peers.are_there().then(|| numbers.collect()),
             idle_workspaces: Mutex::default(),
             goal,
             setup,
@@ -116,19 +122,28 @@ impl<'a> TrainingRows<'a> {
         self.weights.as_deref().filter(|_| !self.are_weights_flags)
     }
 
+    pub fn numbers(&self) -> RowNumbers<'_> {
+        RowNumbers(self.numbers.as_deref())
+    }
+
     pub fn labels(&self, output: usize) -> &[f64] {
         &self.labels[output % self.data.targets() * self.data.rows()..][..self.data.rows()]
     }
 
     /// The constant margins that minimise the loss.
     pub fn intercepts(&self) -> Vec<f64> {
-        let (weights, simd) = (self.weights.as_deref(), self.setup.runtime.simd);
+        let (peers, simd) = (self.data.peers(), self.setup.runtime.simd);
+        let weights = (self.weights.as_deref(), peers);
         if self.goal.objective.is_multiclass() {
             return Goal::class_intercepts(&self.labels, weights, self.outputs);
         }
         let intercept = |output| {
             self.goal.intercept(output, (self.labels(output), &self.log_upper), weights, simd)
         };
-        (0..self.outputs).into_par_iter().map(intercept).collect()
+        (0..self.outputs)
+            .into_par_iter()
+            .with_min_len(peers.min_task_length())
+            .map(intercept)
+            .collect()
     }
 }

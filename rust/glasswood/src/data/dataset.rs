@@ -7,11 +7,12 @@ use std::sync::Arc;
 use super::queries::Queries;
 use super::table::Table;
 use crate::error::{Error, Result, ensure};
-use crate::sum::order_free_sum;
+use crate::peers::Peers;
 
 /// Gains square sums of weighted labels, which must neither overflow nor vanish.
 const MAX_LABEL: f64 = 1e100;
 const MAX_WEIGHT: f64 = 1e30;
+const NO_ROWS: &str = "the data has 0 rows; at least 1 is required";
 
 /// Margins to start from in place of the intercept, such as the logarithm of an exposure.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +69,7 @@ pub struct Dataset<'a> {
     pub(crate) table: &'a Table<'a>,
     /// Row after row. With `upper_bounds`, the lower ones.
     pub(crate) labels: &'a [f64],
+    pub(crate) targets: usize,
     pub(crate) upper_bounds: Option<&'a [f64]>,
     pub(crate) queries: Option<Arc<Queries>>,
     pub(crate) weights: Option<Cow<'a, [f64]>>,
@@ -83,7 +85,7 @@ impl<'a> Dataset<'a> {
     /// The same with several labels per row, row after row. Each target gets its own trees.
     pub fn with_targets(table: &'a Table<'a>, labels: &'a [f64], targets: usize) -> Result<Self> {
         let (rows, given) = (table.rows(), labels.len());
-        ensure!(rows > 0, Data, "the data has 0 rows; at least 1 is required");
+        ensure!(rows > 0 || table.peers().are_there(), Data, "{NO_ROWS}");
         ensure!(
             targets > 0 && Some(given) == rows.checked_mul(targets),
             Data,
@@ -115,6 +117,7 @@ impl<'a> Dataset<'a> {
         Ok(Dataset {
             table,
             labels,
+            targets,
             upper_bounds: None,
             queries: None,
             weights: None,
@@ -164,7 +167,11 @@ impl<'a> Dataset<'a> {
     }
 
     pub(crate) fn targets(&self) -> usize {
-        self.labels.len() / self.rows()
+        self.targets
+    }
+
+    pub(crate) fn peers(&self) -> &'a Peers {
+        self.table.peers()
     }
 
     pub(crate) fn weight(&self, row: usize) -> f64 {
@@ -216,9 +223,9 @@ impl<'a> Dataset<'a> {
                  at most {MAX_WEIGHT:e}"
             );
         }
-        let positive = weights.iter().filter(|weight| **weight > 0.0).count();
+        let positive = self.peers().count(weights.iter().filter(|weight| **weight > 0.0).count());
+        let mean = self.peers().vouch(Ok(self.peers().sum(&weights) / positive as f64))?;
         ensure!(positive > 0, Data, "all weights are zero; at least one must be positive");
-        let mean = order_free_sum(&weights) / positive as f64;
         ensure!(mean > 0.0, Data, "all weights are too close to zero; rescale them");
         self.weights = Some(match mean < 1.0 {
             true => weights.iter().map(|weight| weight / mean).collect(),
@@ -235,6 +242,7 @@ impl<'a> Dataset<'a> {
 
     pub(crate) fn check_size(&self) -> Result<()> {
         ensure!(self.table.columns() > 0, Data, "the data has 0 features; at least 1 is required");
-        Table::check_shape([self.rows(), self.table.columns()])
+        ensure!(self.rows() > 0, Data, "{NO_ROWS}");
+        Table::check_shape([self.peers().count(self.rows()), self.table.columns()])
     }
 }

@@ -47,6 +47,7 @@ pub(crate) struct Features<'a> {
 
 impl<'a> Features<'a> {
     pub fn new(table: &'a Table<'a>, schema: &'a Schema) -> Result<Self> {
+        ensure!(!table.is_batched(), Data, "batches are for fitting; score them one by one");
         let is_number = |kind: &FeatureKind| {
             matches!(kind, FeatureKind::Ordered(Quantity::Number) | FeatureKind::Empty)
         };
@@ -66,6 +67,31 @@ impl<'a> Features<'a> {
             }
         }
         Ok(features)
+    }
+
+    /// The same for any table, whose values are then read within [`Self::each_batch`].
+    pub fn batched(table: &'a Table<'a>, schema: &'a Schema) -> Result<Self> {
+        if table.is_batched() {
+            return Ok(Features { table, schema, sources: Vec::new(), targets: Vec::new() });
+        }
+        Self::new(table, schema)
+    }
+
+    /// Visits each batch, with its first row.
+    pub fn each_batch(
+        &self,
+        mut visit: impl FnMut(usize, &Features) -> Result<()> + Send,
+    ) -> Result<()> {
+        if !self.table.is_batched() {
+            return visit(0, self);
+        }
+        self.table.visit_batches(|first, batch| {
+            visit(first, &Features::new(batch, self.schema)?).map(|()| true)
+        })
+    }
+
+    pub fn table(&self) -> &Table<'a> {
+        self.table
     }
 
     pub fn rows(&self) -> usize {

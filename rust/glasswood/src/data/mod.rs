@@ -2,11 +2,13 @@
 
 #[cfg(feature = "arrow")]
 mod arrow;
+mod batches;
 mod chunks;
 mod column;
 mod dataset;
 mod feature_id;
 mod features;
+mod inference;
 mod queries;
 mod row_keys;
 mod schema;

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Dataset, Features, READ_ROWS};
+use crate::error::Result;
 use crate::math::sort_key;
 use crate::rng::Key;
 
@@ -24,16 +25,19 @@ pub(crate) struct RowKeys {
 }
 
 impl RowKeys {
-    pub fn new(data: &Dataset, features: &Features) -> Self {
+    pub fn new(data: &Dataset, features: &Features) -> Result<Self> {
         let mut keys = vec![0; data.rows()];
         match &data.queries {
             Some(queries) => (0..).zip(queries.iter()).for_each(|(query, rows)| {
                 rows.iter().for_each(|&row| keys[row as usize] = query);
             }),
-            None => keys
-                .par_chunks_mut(ROWS_PER_TASK)
-                .enumerate()
-                .for_each(|(task, keys)| hash_rows(features, task * ROWS_PER_TASK, keys)),
+            None => features.each_batch(|first, batch| {
+                let tasks = keys[first..][..batch.rows()].par_chunks_mut(ROWS_PER_TASK);
+                tasks
+                    .enumerate()
+                    .for_each(|(task, keys)| hash_rows(batch, task * ROWS_PER_TASK, keys));
+                Ok(())
+            })?,
         }
         let weighted = || (0..data.rows()).filter(|&row| data.weight(row) > 0.0);
         let mut unique = Vec::from_iter(weighted().map(|row| (keys[row], row)));
@@ -41,36 +45,41 @@ impl RowKeys {
         unique.par_sort_unstable();
         unique.dedup_by_key(|entry| entry.0);
         let distinct = unique.len();
-        let are_copies = || {
-            let sample = Vec::from_iter(unique.iter().take(COMPARED_ROWS).map(|entry| entry.1));
-            rows <= MAX_COPIES * distinct
-                && distinct as f64 * chance_of_equality(features, &sample) < MAX_EQUALS_BY_CHANCE
-        };
-        if data.queries.is_some() || distinct == rows || are_copies() {
-            return RowKeys { keys, distinct };
+        let sample = Vec::from_iter(unique.iter().take(COMPARED_ROWS).map(|entry| entry.1));
+        if data.queries.is_some()
+            || distinct == rows
+            || (rows <= MAX_COPIES * distinct
+                && distinct as f64 * chance_of_equality(features, &sample)? < MAX_EQUALS_BY_CHANCE)
+        {
+            return Ok(RowKeys { keys, distinct });
         }
         (0..).zip(weighted()).for_each(|(number, row)| keys[row] = number);
-        RowKeys { keys, distinct: rows }
+        Ok(RowKeys { keys, distinct: rows })
     }
 }
 
 /// That of two rows, if their features were independent.
-fn chance_of_equality(features: &Features, sample: &[usize]) -> f64 {
-    let of_feature = |feature: usize| {
-        let value = |&row: &usize| {
-            let mut value = [0.0];
-            features.read(feature, row, &mut value);
-            bits(value[0])
-        };
-        let mut values = Vec::from_iter(sample.iter().map(value));
-        values.sort_unstable();
-        values
-            .chunk_by(u64::eq)
-            .map(|run| (run.len() as f64 / sample.len() as f64).powi(2))
-            .sum::<f64>()
-    };
+fn chance_of_equality(features: &Features, sample: &[usize]) -> Result<f64> {
     let count = features.schema().kinds().len();
-    if count > MAX_COMPARED_FEATURES { 0.0 } else { (0..count).map(of_feature).product() }
+    if count > MAX_COMPARED_FEATURES {
+        return Ok(0.0);
+    }
+    let (mut columns, mut value) = (vec![Vec::new(); count], [0.0]);
+    features.each_batch(|first, batch| {
+        for row in sample.iter().filter(|row| (first..first + batch.rows()).contains(row)) {
+            for (feature, values) in columns.iter_mut().enumerate() {
+                batch.read(feature, row - first, &mut value);
+                values.push(bits(value[0]));
+            }
+        }
+        Ok(())
+    })?;
+    let of_feature = |mut values: Vec<u64>| {
+        values.sort_unstable();
+        let share = |run: &[u64]| run.len() as f64 / sample.len() as f64;
+        values.chunk_by(u64::eq).map(|run| share(run).powi(2)).sum::<f64>()
+    };
+    Ok(columns.into_iter().map(of_feature).product())
 }
 
 /// Zero for zero, and one for any missing value.

@@ -1,20 +1,13 @@
 //! What a model remembers about its training columns.
 
-use std::hash::Hash;
 use std::sync::OnceLock;
 
-use foldhash::HashSet;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::column::{Category, Content, Quantity};
-use super::features::find_columns;
+use super::column::{Category, Quantity};
 use super::strings::{Key, Lexicon, Lexicons};
-use super::table::{Counted, Table, positions_by_name};
-use crate::error::{Error, Result, ensure};
-
-/// Of one feature. A model holds them all, in memory and in its file.
-const MAX_CATEGORIES: usize = 10_000_000;
+use super::table::positions_by_name;
+use crate::error::{Result, ensure};
 
 /// The type of one feature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,65 +151,6 @@ impl Schema {
         })
     }
 
-    /// Reads the schema off training data. Rows of weight zero contribute no categories.
-    pub(crate) fn infer(table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
-        Self::infer_with(table, weights, |_| false)
-    }
-
-    /// The same, with more columns of numbers declared to hold categories.
-    pub(crate) fn infer_with(
-        table: &Table,
-        weights: Option<&[f64]>,
-        is_coded: impl Fn(usize) -> bool + Sync,
-    ) -> Result<Schema> {
-        let counts = Counted::new(table.rows(), weights);
-        let kind =
-            |at| infer_kind(table, at, is_coded(at) || table.is_declared_categorical(at), counts);
-        let mut kinds = vec![FeatureKind::Empty; table.columns()];
-        kinds
-            .par_iter_mut()
-            .enumerate()
-            .try_for_each(|(at, own)| kind(at).map(|kind| *own = kind))?;
-        let schema = Schema {
-            missing: table.missing(),
-            ..Schema::new(table.names().map(<[String]>::to_vec), kinds, Convention::Glasswood)
-        };
-        for (feature, kind) in schema.kinds.iter().enumerate() {
-            let FeatureKind::Coded(all) = kind else { continue };
-            let is_huge = |code: &Category| matches!(code, Category::Integer(code) if code.unsigned_abs() >= 1 << 53);
-            ensure!(
-                !all.iter().any(is_huge),
-                Data,
-                "{} has codes past 2⁵³, which floats cannot tell apart; make it a string or \
-                 category column",
-                schema.label(feature)
-            );
-        }
-        Ok(schema)
-    }
-
-    /// The same schema with the categories that are new in a table, and types for the features that
-    /// had no values before.
-    pub(crate) fn widened(&self, table: &Table, weights: Option<&[f64]>) -> Result<Schema> {
-        let (mut schema, counts) = (self.clone(), Counted::new(table.rows(), weights));
-        for (kind, column) in schema.kinds.iter_mut().zip(find_columns(table, self)?) {
-            let is_coded =
-                matches!(kind, FeatureKind::Coded(_)) || table.is_declared_categorical(column);
-            let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
-            match kind {
-                FeatureKind::Empty => *kind = infer_kind(table, column, is_coded, counts)?,
-                FeatureKind::Categorical(known) | FeatureKind::Coded(known) => {
-                    let found = infer_kind(table, column, is_coded, counts)?;
-                    // A change of type stays the error that it is at prediction.
-                    let found = found.categories().filter(|all| is_text(all) == is_text(known));
-                    *known = sorted(known.iter().chain(found.unwrap_or_default()).cloned());
-                }
-                _ => {}
-            }
-        }
-        Ok(schema)
-    }
-
     /// Checks a schema that came from a file.
     pub(crate) fn validate(&self) -> Result<()> {
         if let Some(names) = &self.names {
@@ -243,72 +177,6 @@ impl Schema {
     }
 }
 
-fn label(names: Option<&[String]>, column: usize) -> String {
+pub(super) fn label(names: Option<&[String]>, column: usize) -> String {
     names.map_or_else(|| format!("column {column}"), |names| format!("column {:?}", names[column]))
-}
-
-fn infer_kind(
-    table: &Table,
-    column: usize,
-    is_coded: bool,
-    counts: Counted,
-) -> Result<FeatureKind> {
-    let too_many = || {
-        Error::TooLarge(format!(
-            "{} has over {MAX_CATEGORIES} categories, the most that are supported; drop it or group them",
-            label(table.names(), column)
-        ))
-    };
-    let kind = match table.content(column) {
-        Content::Levels(levels) => {
-            let mut used = vec![false; levels.len()];
-            table.any(column, counts, |at| {
-                let slot = used.get_mut(if at >= 0.0 { at as usize } else { usize::MAX });
-                slot.into_iter().for_each(|is_used| *is_used = true);
-                false
-            });
-            let seen = levels.iter().zip(used).filter(|(_, is_used)| *is_used);
-            let seen =
-                distinct(seen.filter_map(|(level, _)| level.as_ref())).ok_or_else(too_many)?;
-            FeatureKind::Categorical(sorted(seen.into_iter().cloned()))
-        }
-        Content::Text(text) => {
-            let keys = text.keys().enumerate().filter(|(row, _)| counts.has(*row));
-            let seen = distinct(keys.filter_map(|(_, key)| key)).ok_or_else(too_many)?;
-            FeatureKind::Categorical(sorted(seen.into_iter().map(Key::to_category)))
-        }
-        Content::Ordered(quantity) if is_coded => {
-            let mut seen = HashSet::default();
-            let is_over = |value: f64| {
-                !value.is_nan() && seen.insert(value.to_bits()) && seen.len() > MAX_CATEGORIES
-            };
-            if table.any(column, counts, is_over) {
-                return Err(too_many());
-            }
-            let values = seen.into_iter().map(f64::from_bits);
-            FeatureKind::Coded(sorted(values.filter_map(|value| quantity.category(value))))
-        }
-        Content::Ordered(quantity) => {
-            let has_values = table.any(column, counts, |value| !value.is_nan());
-            if has_values { FeatureKind::Ordered(*quantity) } else { FeatureKind::Empty }
-        }
-    };
-    Ok(if kind.categories().is_some_and(<[Category]>::is_empty) {
-        FeatureKind::Empty
-    } else {
-        kind
-    })
-}
-
-/// `None` as soon as there are too many.
-fn distinct<T: Hash + Eq>(mut values: impl Iterator<Item = T>) -> Option<HashSet<T>> {
-    let mut seen = HashSet::default();
-    values.all(|value| !seen.insert(value) || seen.len() <= MAX_CATEGORIES).then_some(seen)
-}
-
-fn sorted(categories: impl Iterator<Item = Category>) -> Vec<Category> {
-    let mut categories: Vec<Category> = categories.collect();
-    categories.par_sort_unstable();
-    categories.dedup();
-    categories
 }

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use foldhash::HashMap;
 
+use super::batches::{Batches, Share};
 use super::column::{Category, Column, Content, Number, Quantity};
 use super::sparse::{Index, Sparse};
 use super::{READ_ROWS, blocks};
@@ -16,11 +17,12 @@ const MAX_COLUMNS: usize = 1 << 25;
 /// Fills a buffer with the values from a given position on, at a given distance from each other.
 type DenseReader<'a> = Box<dyn Fn(usize, usize, &mut [f64]) + Send + Sync + 'a>;
 
-enum Source<'a> {
+pub(super) enum Source<'a> {
     /// With the strides down and across, and whether it is float32.
     Dense(DenseReader<'a>, [usize; 2], bool),
     Columns(Vec<Column<'a>>),
     Sparse(Box<Sparse<'a>>),
+    Batches(Batches<'a>),
 }
 
 /// The rows that have weight.
@@ -55,18 +57,27 @@ impl<'a> Counted<'a> {
 /// # Ok::<(), glasswood::Error>(())
 /// ```
 pub struct Table<'a> {
-    source: Source<'a>,
+    pub(super) source: Source<'a>,
+    pub(super) share: Option<Share>,
     rows: usize,
     columns: usize,
-    names: Option<Vec<String>>,
+    pub(super) names: Option<Vec<String>>,
     /// Numeric columns to treat as categories, in ascending order.
     declared_categorical: Vec<usize>,
-    missing: Option<f64>,
+    pub(super) missing: Option<f64>,
 }
 
 impl<'a> Table<'a> {
-    fn new(source: Source<'a>, rows: usize, columns: usize) -> Self {
-        Table { source, rows, columns, names: None, declared_categorical: vec![], missing: None }
+    pub(super) fn new(source: Source<'a>, rows: usize, columns: usize) -> Self {
+        Table {
+            source,
+            share: None,
+            rows,
+            columns,
+            names: None,
+            declared_categorical: vec![],
+            missing: None,
+        }
     }
 
     /// Refuses a shape (rows, columns) that is past the limits, before any work is spent on it.
@@ -236,8 +247,8 @@ impl<'a> Table<'a> {
 
     pub(super) fn content(&self, column: usize) -> &Content {
         match &self.source {
-            Source::Dense(..) | Source::Sparse(_) => &Content::Ordered(Quantity::Number),
             Source::Columns(columns) => &columns[column].content,
+            _ => &Content::Ordered(Quantity::Number),
         }
     }
 
@@ -250,6 +261,7 @@ impl<'a> Table<'a> {
             }
             Source::Columns(columns) => (columns[column].reader)(start, out),
             Source::Sparse(matrix) => matrix.columns().read(column, start, absent, out),
+            Source::Batches(_) => unreachable!("each batch is read by itself"),
         }
         if let Content::Ordered(Quantity::Number) = self.content(column) {
             self.blank_out(self.missing, column, out);
@@ -263,6 +275,7 @@ impl<'a> Table<'a> {
             Source::Dense(.., is_single) => *is_single,
             Source::Columns(columns) => columns[column].is_single,
             Source::Sparse(matrix) => matrix.is_single(),
+            Source::Batches(_) => false,
         };
         let marker = if is_single && (marker as f32).is_normal() {
             f64::from(marker as f32)

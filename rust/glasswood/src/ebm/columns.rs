@@ -31,49 +31,45 @@ pub(super) struct Column {
 }
 
 impl Column {
-    /// Bins a feature of each set, and notes its bounds.
-    pub fn read(
-        sets: &[Features],
-        (at, feature): (usize, &mut EbmFeature),
-        direction: Option<Direction>,
-        targets: &Targets,
-        runtime: &Runtime,
-    ) -> Result<Self> {
-        let (bins, mut all) = (&feature.levels[0], zeros::<u32>(targets.numbers.len(), 1)?);
-        let (mut values, mut bounds) = ([0.0; READ_ROWS], [f64::INFINITY, f64::NEG_INFINITY]);
-        for (set, rows) in sets.iter().zip(&targets.sets) {
-            let (mut numbers, mut done) = (&targets.numbers[rows.clone()], rows.start);
-            for block in blocks(0..set.rows(), READ_ROWS) {
-                runtime.interrupt.check()?;
-                set.read(at, block.start, &mut values[..block.len()]);
-                let kept = numbers
-                    .split_off(..numbers.partition_point(|&row| (row as usize) < block.end))
-                    .unwrap_or_default();
-                for (place, &row) in kept.iter().enumerate() {
-                    values[place] = values[row as usize - block.start];
-                }
-                let values = &values[..kept.len()];
-                vectorized!(runtime.simd, _ => bins.assign(values, &mut all[done..][..kept.len()]));
-                if rows.start == 0 {
-                    bounds =
-                        values.iter().fold(bounds, |[low, high], &x| [low.min(x), high.max(x)]);
-                }
-                done += kept.len();
-            }
-        }
-        feature.bounds = (bins.cuts().is_some() && bounds[0] <= bounds[1]).then_some(bounds);
+    fn blank(feature: &EbmFeature, direction: Option<Direction>, rows: usize) -> Result<Self> {
+        let bins = feature.levels[0].count();
         Ok(Column {
-            has_missing: all[..targets.training_rows()].contains(&0),
-            has_unknown: all[..targets.training_rows()].contains(&(bins.count() as u32 - 1)),
-            codes: if bins.count() <= 1 << 16 {
-                Codes::Short(all.iter().map(|&bin| bin as u16).collect())
+            codes: if bins <= 1 << 16 {
+                Codes::Short(zeros(rows, 1)?)
             } else {
-                Codes::Word(all)
+                Codes::Word(zeros(rows, 1)?)
             },
-            bins: bins.count(),
+            bins,
             is_nominal: feature.is_nominal(),
             sign: direction.map_or(0.0, |direction| direction.sign() as f32),
+            has_missing: false,
+            has_unknown: false,
         })
+    }
+
+    /// Bins a feature's values in the rows from `first` on. Training rows also widen its bounds.
+    fn put(
+        &mut self,
+        feature: &mut EbmFeature,
+        (first, values): (usize, &[f64]),
+        is_training: bool,
+        runtime: &Runtime,
+    ) {
+        let (bins, found) = (&feature.levels[0], &mut [0; READ_ROWS][..values.len()]);
+        vectorized!(runtime.simd, _ => bins.assign(values, found));
+        match &mut self.codes {
+            Codes::Short(all) => {
+                all[first..].iter_mut().zip(&*found).for_each(|(code, &bin)| *code = bin as u16)
+            }
+            Codes::Word(all) => all[first..][..found.len()].copy_from_slice(found),
+        }
+        if is_training {
+            self.has_missing |= found.contains(&0);
+            self.has_unknown |= found.contains(&(self.bins as u32 - 1));
+            let bounds = feature.bounds.unwrap_or([f64::INFINITY, f64::NEG_INFINITY]);
+            let bounds = values.iter().fold(bounds, |[low, high], &x| [low.min(x), high.max(x)]);
+            feature.bounds = (bins.cuts().is_some() && bounds[0] <= bounds[1]).then_some(bounds);
+        }
     }
 
     /// The same rows in `coarse`, which joins the bins `fine` that this column has.
@@ -108,8 +104,36 @@ pub(super) fn read_all(
     targets: &Targets,
     runtime: &Runtime,
 ) -> Result<Vec<Column>> {
-    let features = features.par_iter_mut().enumerate().zip(directions);
-    features
-        .map(|(feature, direction)| Column::read(sets, feature, *direction, targets, runtime))
-        .collect()
+    let blank =
+        |(feature, direction): (_, &_)| Column::blank(feature, *direction, targets.numbers.len());
+    let mut columns = features.iter().zip(directions).map(blank).collect::<Result<Vec<_>>>()?;
+    for (set, rows) in sets.iter().zip(&targets.sets) {
+        let numbers = &targets.numbers[rows.clone()];
+        set.each_batch(|first, batch| {
+            let skipped = numbers.partition_point(|&row| (row as usize) < first);
+            let all = columns.par_iter_mut().zip(&mut *features).enumerate();
+            all.try_for_each(|(at, (column, feature))| {
+                let (mut values, mut done) = ([0.0; READ_ROWS], skipped);
+                for block in blocks(first..first + batch.rows(), READ_ROWS) {
+                    runtime.interrupt.check()?;
+                    batch.read(at, block.start - first, &mut values[..block.len()]);
+                    let mut kept = 0;
+                    for &row in
+                        numbers[done..].iter().take_while(|&&row| (row as usize) < block.end)
+                    {
+                        (values[kept], kept) = (values[row as usize - block.start], kept + 1);
+                    }
+                    column.put(
+                        feature,
+                        (rows.start + done, &values[..kept]),
+                        rows.start == 0,
+                        runtime,
+                    );
+                    done += kept;
+                }
+                Ok(())
+            })
+        })?;
+    }
+    Ok(columns)
 }

@@ -64,8 +64,13 @@ pub(super) fn choose(
         let is_ordinal = matches!(types[at], Some(FeatureType::Ordinal(_)));
         Ok(EbmFeature { levels: vec![bins], is_ordinal, bounds: None })
     };
-    let features =
-        summarise(&Features::new(data.table, &schema)?, weights, max_bins, interrupt, conclude)?;
+    let features = summarise(
+        &Features::batched(data.table, &schema)?,
+        weights,
+        max_bins,
+        interrupt,
+        conclude,
+    )?;
     Ok((schema.clone(), features.into_iter().collect::<Result<_>>()?))
 }
 

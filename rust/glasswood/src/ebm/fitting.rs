@@ -8,7 +8,7 @@ use super::columns::{self, Column};
 use super::group::Group;
 use super::histogram::Histograms;
 use super::shape::Shape;
-use super::stage::{Context, Run};
+use super::stage::{Context, Learnt, Run};
 use super::targets::Targets;
 use super::terms::Terms;
 use super::watch::{self, Stage, Watchers};
@@ -20,6 +20,7 @@ use crate::error::{Result, ensure};
 use crate::memory::check_room;
 use crate::objective::Loss;
 use crate::parameters::class_count;
+use crate::peers::Peers;
 use crate::simd::Lanes;
 use crate::transform::Link;
 
@@ -29,8 +30,8 @@ const MAX_SEARCHED_FEATURES: usize = 256;
 const MAX_SCORES: usize = 1 << 29;
 const MAX_FEATURES: usize = 1 << 20;
 
-pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
-    let EbmTrainer { params, wishes, evals, bags: given_bags, callbacks, runtime } = trainer;
+pub(super) fn fit(trainer: EbmTrainer, data: &Dataset, peers: &Peers) -> Result<EbmFit> {
+    let EbmTrainer { params, wishes, evals, bags: given_bags, callbacks, runtime, .. } = trainer;
     let (params, runtime, loss) = (&params, &runtime, params.objective);
     data.check_size()?;
     let outputs = outputs(params, data)?;
@@ -62,11 +63,11 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
     let mut structure = Structure::new(schema.clone(), features, loss.to_string(), link);
     structure.needs_base_margin = data.base_margin.is_some();
 
-    let (mut sets, mut readers) = (vec![data], vec![Features::new(data.table, &schema)?]);
+    let (mut sets, mut readers) = (vec![data], vec![Features::batched(data.table, &schema)?]);
     for (name, eval) in &evals {
         let reader = check(eval)
             .and_then(|()| structure.check_base_margin(eval.base_margin, eval.rows(), outputs))
-            .and_then(|()| Features::new(eval.table, &schema));
+            .and_then(|()| Features::batched(eval.table, &schema));
         readers.push(reader.map_err(|error| error.in_evaluation_set(name))?);
         sets.push(eval);
     }
@@ -100,15 +101,17 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset) -> Result<EbmFit> {
         .map(|(start, origin)| origin + start * targets.units.margin);
     let group =
         |(at, roles)| Group::new((at * Lanes::COUNT, roles), &starts, targets, params, runtime);
+    let own = peers.share_of(roles.len().div_ceil(Lanes::COUNT));
+    let own = roles.par_chunks(Lanes::COUNT).enumerate().filter(|group| own.contains(&group.0));
     let mut fitting = Fitting {
-        context: &Context { params, targets, histograms: Histograms::new(runtime), runtime },
+        context: &Context { params, targets, histograms: Histograms::new(runtime), runtime, peers },
         model: Ebm {
             structure: structure.into(),
             intercepts: intercepts.collect(),
             scores: Vec::new(),
         },
         shapes: Vec::new(),
-        groups: roles.par_chunks(Lanes::COUNT).enumerate().map(group).collect::<Result<_>>()?,
+        groups: own.map(group).collect::<Result<_>>()?,
         weights,
         watchers: Watchers { callbacks, history, passes: 0, has_stopped: false },
     };
@@ -182,7 +185,8 @@ impl<'a> Fitting<'a, '_> {
     /// Boosts terms, given with their features, until every bag has stopped, and adds them.
     fn boost(&mut self, stage: Stage, terms: Vec<(Vec<usize>, Shape<'a>)>) -> Result<()> {
         let (context, shapes) = (self.context, Vec::from_iter(terms.iter().map(|term| term.1)));
-        let (targets, bags) = (context.targets, self.groups.len() * Lanes::COUNT);
+        let (targets, bags) =
+            (context.targets, self.model.bags().len().next_multiple_of(Lanes::COUNT));
         let scores = shapes
             .iter()
             .map(|shape| shape.cells())
@@ -206,13 +210,14 @@ impl<'a> Fitting<'a, '_> {
             .par_iter()
             .map(|group| Run::new(context, stage, &shapes, group))
             .collect::<Result<_>>()?;
-        let mut status = watch::status(stage, &runs, &self.groups, targets);
-        while self.watchers.before_pass(&status)? {
+        let mut status = watch::status(stage, &runs, &self.groups, context)?.0;
+        while self.watchers.before_pass(&status, context.peers)? {
             runs.par_iter_mut()
                 .zip(&mut self.groups)
                 .try_for_each(|(run, group)| run.pass(group))?;
-            status = watch::status(stage, &runs, &self.groups, targets);
-            self.watchers.after_pass(&status, &self.groups, targets)?;
+            let scores;
+            (status, scores) = watch::status(stage, &runs, &self.groups, context)?;
+            self.watchers.after_pass(&status, scores, context.peers)?;
         }
         for (bag, status) in
             Arc::make_mut(&mut self.model.structure).bags.iter_mut().zip(&status.bags)
@@ -230,6 +235,7 @@ impl<'a> Fitting<'a, '_> {
                 )
             })?;
         }
+        let learnt = Learnt::of_all_workers(learnt, &shapes, context)?;
         self.shapes.extend(shapes);
         assembly::add_stage(&mut self.model, &terms, &learnt, &self.weights, context)
     }

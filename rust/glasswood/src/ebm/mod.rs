@@ -25,11 +25,14 @@ pub use features::FeatureType;
 pub use params::{EbmParams, Interactions, MissingBin};
 pub use watch::{BagStatus, EbmStatus, Stage};
 
+use std::sync::Arc;
+
 use crate::additive::Ebm;
 use crate::callback::{Callback, Curve};
 use crate::data::{Dataset, Direction, FeatureId};
 use crate::error::Result;
 use crate::parallel::{Interrupt, Runtime, with_threads};
+use crate::peers::{Cluster, Peers};
 use crate::simd::SimdLevel;
 use terms::Wishes;
 
@@ -71,6 +74,7 @@ pub struct EbmTrainer<'a> {
     bags: Option<&'a [i8]>,
     callbacks: Vec<Box<dyn Callback<EbmStatus> + 'a>>,
     runtime: Runtime,
+    cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl<'a> EbmTrainer<'a> {
@@ -83,6 +87,7 @@ impl<'a> EbmTrainer<'a> {
             bags: None,
             callbacks: vec![],
             runtime: Runtime::default(),
+            cluster: None,
         }
     }
 
@@ -136,6 +141,13 @@ impl<'a> EbmTrainer<'a> {
         self
     }
 
+    /// Spreads the outer bags over workers, in groups of eight. Each must run the same fit on all
+    /// the rows, and gets the model that one machine would.
+    pub fn spread(mut self, cluster: Arc<dyn Cluster>) -> Self {
+        self.cluster = Some(cluster);
+        self
+    }
+
     /// Lets another thread stop the fit.
     pub fn interrupt(mut self, interrupt: Interrupt) -> Self {
         self.runtime.interrupt = interrupt;
@@ -151,6 +163,9 @@ impl<'a> EbmTrainer<'a> {
     /// Runs the fit.
     pub fn fit(self, data: &Dataset) -> Result<EbmFit> {
         self.params.validate()?;
-        with_threads(self.params.n_jobs, || fitting::fit(self, data))
+        let sets = self.evals.iter().map(|eval| eval.1).chain([data]);
+        sets.into_iter().try_for_each(|set| set.peers().refuse("an EBM"))?;
+        let peers = self.cluster.clone().map(Peers::new).transpose()?.unwrap_or_default();
+        peers.vouch(with_threads(self.params.n_jobs, || fitting::fit(self, data, &peers)))
     }
 }

@@ -22,9 +22,10 @@ pub(super) fn strongest(
     if count >= candidates.len() {
         return Ok(candidates);
     }
-    let (outputs, mut ranks) = (context.targets.outputs, vec![0; candidates.len()]);
+    let (outputs, mut ranks) = (context.targets.outputs, vec![0.0; candidates.len()]);
     let mut order: Vec<usize> = (0..candidates.len()).collect();
-    for (turn, group) in groups.iter().enumerate() {
+    for group in groups {
+        let turn = group.first_bag / Lanes::COUNT;
         let (counts, penalty) =
             (group.counts(), Penalty::new(context.params, context.targets, group.hessian));
         let strength = |pair: &[usize; 2]| {
@@ -45,9 +46,10 @@ pub(super) fn strongest(
             order.sort_unstable_by(|&a, &b| {
                 strengths[b].0[lane].total_cmp(&strengths[a].0[lane]).then(a.cmp(&b))
             });
-            order.iter().enumerate().for_each(|(rank, &at)| ranks[at] += rank);
+            order.iter().enumerate().for_each(|(rank, &at)| ranks[at] += rank as f64);
         }
     }
-    order.sort_unstable_by_key(|&at| (ranks[at], at));
+    let ranks = context.peers.add_each(ranks);
+    order.sort_unstable_by_key(|&at| (ranks[at] as u64, at));
     Ok(order[..count].iter().map(|&at| candidates[at]).collect())
 }

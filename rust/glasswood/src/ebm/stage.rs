@@ -19,6 +19,7 @@ use super::watch::Stage;
 use crate::error::Result;
 use crate::objective::Slopes;
 use crate::parallel::Runtime;
+use crate::peers::Peers;
 use crate::rng::Key;
 use crate::simd::{Lanes, vectorized};
 
@@ -32,6 +33,8 @@ pub(super) struct Context<'a> {
     pub targets: &'a Targets,
     pub histograms: Histograms<'a>,
     pub runtime: &'a Runtime,
+    /// Those who have the other groups.
+    pub peers: &'a Peers,
 }
 
 impl Context<'_> {
@@ -71,6 +74,33 @@ pub(super) struct Run<'a> {
 pub(super) struct Learnt {
     pub intercepts: Vec<Lanes>,
     pub tables: Vec<Vec<Lanes>>,
+}
+
+impl Learnt {
+    /// That of every group, from that of this worker's.
+    pub fn of_all_workers(
+        own: Vec<Learnt>,
+        shapes: &[Shape],
+        context: &Context,
+    ) -> Result<Vec<Learnt>> {
+        let (peers, outputs) = (context.peers, context.targets.outputs);
+        if !peers.are_there() {
+            return Ok(own);
+        }
+        let cells =
+            own.into_iter().flat_map(|group| [group.intercepts].into_iter().chain(group.tables));
+        let all = peers.concat(cells.flatten().collect());
+        let group = |cells: &[Lanes]| {
+            let mut cells = cells.iter().copied();
+            let mut take = |count: usize| cells.by_ref().take(count * outputs).collect();
+            Learnt {
+                intercepts: take(1),
+                tables: shapes.iter().map(|shape| take(shape.cells())).collect(),
+            }
+        };
+        let length = (1 + shapes.iter().map(|shape| shape.cells()).sum::<usize>()) * outputs;
+        peers.check().map(|()| all.chunks_exact(length).map(group).collect())
+    }
 }
 
 impl<'a> Run<'a> {

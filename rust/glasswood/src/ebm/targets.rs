@@ -9,8 +9,9 @@ use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::math::ln;
 use crate::memory::zeros;
-use crate::objective::{Loss, MAX_LOG, Slopes, Units, log_time, typical_size, weighted_quantile};
+use crate::objective::{Loss, MAX_LOG, Slopes, Units, log_time};
 use crate::parallel::Runtime;
+use crate::peers::ALONE;
 use crate::simd::{Lanes, SimdLevel, inlined, vectorized};
 use crate::sum::{order_free_sum, weighted_mean};
 
@@ -81,12 +82,12 @@ impl Targets {
         );
         // A loss that shrugs off outliers must not lose the other labels' digits to them.
         let centre = |at: usize| match loss {
-            Loss::Aft(aft) => aft.centre(&labels[0], &labels[1], Some(&weights), simd),
+            Loss::Aft(aft) => aft.centre(&labels[0], &labels[1], (Some(&weights), &ALONE), simd),
             Loss::Quantile => {
-                weighted_quantile(&labels[at], Some(&weights), quantiles[at % quantiles.len()])
+                ALONE.quantile(&labels[at], Some(&weights), quantiles[at % quantiles.len()])
             }
             Loss::PseudoHuber(_) | Loss::AbsoluteError => {
-                weighted_quantile(&labels[at], Some(&weights), 0.5)
+                ALONE.quantile(&labels[at], Some(&weights), 0.5)
             }
             _ if is_identity => weighted_mean(&labels[at], Some(&weights)),
             _ => 0.0,
@@ -96,9 +97,9 @@ impl Targets {
             let sizes = labels.iter().map(|label| (label - centre).abs());
             match loss {
                 Loss::LogLoss | Loss::CrossEntropy | Loss::Aft(_) => 1.0,
-                Loss::PseudoHuber(_) => weighted_quantile(&Vec::from_iter(sizes), None, 0.5),
+                Loss::PseudoHuber(_) => ALONE.quantile(&Vec::from_iter(sizes), None, 0.5),
                 Loss::AbsoluteError | Loss::Quantile => {
-                    typical_size(sizes.collect(), Some(&weights))
+                    ALONE.typical_size(sizes.collect(), Some(&weights))
                 }
                 _ => weighted_mean(&Vec::from_iter(sizes), Some(&weights)),
             }
@@ -187,7 +188,7 @@ impl Targets {
                 let residuals = (0..rows)
                     .map(|row| f64::from(self.labels[row * outputs + at] - margin(row, at)));
                 let share = self.quantiles.iter().cycle().nth(at).unwrap_or(&0.5);
-                weighted_quantile(&Vec::from_iter(residuals), Some(&weights), *share)
+                ALONE.quantile(&Vec::from_iter(residuals), Some(&weights), *share)
             };
             return Ok((0..outputs).map(shift).collect());
         }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::group::Group;
-use super::stage::Run;
+use super::stage::{Context, Run};
 use super::targets::Targets;
 use crate::callback::{Callback, Curve, Progress, any_stops};
 use crate::error::Result;
 use crate::objective::{Loss, Units};
+use crate::peers::Peers;
 
 /// Which terms are being boosted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,47 +73,70 @@ fn score(deviance: f64, targets: &Targets) -> f64 {
     }
 }
 
+/// That of all workers' bags, and their mean score on each evaluation set.
 pub(super) fn status(
     stage: Stage,
     runs: &[Run],
     groups: &[Group],
-    targets: &Targets,
-) -> Arc<EbmStatus> {
-    let paces = runs.iter().zip(groups).flat_map(|(run, group)| &run.schedule.paces[..group.bags]);
-    let passes = runs.iter().map(|run| run.schedule.passes).fold(1, usize::max);
-    let bags = paces.map(|pace| BagStatus {
-        steps: pace.steps.round() as u64,
-        loss: score(pace.best_loss, targets),
-        has_progressed: pace.best_passes == passes,
-        is_running: pace.is_running,
-    });
-    Arc::new(EbmStatus { stage, bags: bags.collect() })
+    context: &Context,
+) -> Result<(Arc<EbmStatus>, Vec<f64>)> {
+    const FACTS: usize = 5;
+    let (targets, mut own) = (context.targets, Vec::new());
+    for (Run { schedule, .. }, group) in runs.iter().zip(groups) {
+        for (lane, pace) in schedule.paces[..group.bags].iter().enumerate() {
+            let facts: [f64; FACTS] = [
+                schedule.passes as f64,
+                pace.best_passes as f64,
+                pace.steps,
+                pace.best_loss,
+                pace.is_running.into(),
+            ];
+            own.extend(
+                facts.into_iter().chain(group.losses[1..].iter().map(|losses| losses[lane])),
+            );
+        }
+    }
+    let (all, width) = (context.peers.concat(own), FACTS + targets.sets.len() - 1);
+    context.peers.check()?;
+    let bags = all.chunks_exact(width);
+    let passes = bags.clone().map(|bag| bag[0]).fold(1.0, f64::max);
+    let mean = |at: usize| {
+        score(bags.clone().map(|bag| bag[at]).sum::<f64>() / bags.len() as f64, targets)
+    };
+    let status = |bag: &[f64]| BagStatus {
+        has_progressed: bag[1] == passes,
+        steps: bag[2].round() as u64,
+        loss: score(bag[3], targets),
+        is_running: bag[4] > 0.0,
+    };
+    Ok((
+        Arc::new(EbmStatus { stage, bags: bags.clone().map(status).collect() }),
+        (FACTS..width).map(mean).collect(),
+    ))
 }
 
 impl Watchers<'_> {
     /// Whether to run the next pass.
-    pub fn before_pass(&mut self, status: &Arc<EbmStatus>) -> Result<bool> {
+    pub fn before_pass(&mut self, status: &Arc<EbmStatus>, peers: &Peers) -> Result<bool> {
         if self.has_stopped || !status.bags.iter().any(|bag| bag.is_running) {
             return Ok(false);
         }
-        self.has_stopped =
+        let stops =
             any_stops(&mut self.callbacks, |callback| callback.before_round(self.passes, status))?;
+        self.has_stopped = peers.any(stops);
         Ok(!self.has_stopped)
     }
 
     pub fn after_pass(
         &mut self,
         status: &Arc<EbmStatus>,
-        groups: &[Group],
-        targets: &Targets,
+        scores: Vec<f64>,
+        peers: &Peers,
     ) -> Result<()> {
-        for (set, curve) in (1..).zip(&mut self.history) {
-            let total: f64 = groups.iter().flat_map(|group| &group.losses[set][..group.bags]).sum();
-            curve.scores.push(score(total / status.bags.len() as f64, targets));
-        }
+        self.history.iter_mut().zip(scores).for_each(|(curve, score)| curve.scores.push(score));
         let progress = Progress { round: self.passes, history: &self.history, model: status };
         self.has_stopped =
-            any_stops(&mut self.callbacks, |callback| callback.after_round(&progress))?;
+            peers.any(any_stops(&mut self.callbacks, |callback| callback.after_round(&progress))?);
         self.passes += 1;
         Ok(())
     }

@@ -79,7 +79,9 @@ impl Schema {
         let texts = Vec::from_iter(all.iter().map(Category::to_string));
         let numbers = Vec::from_iter(texts.iter().filter_map(|text| text.parse::<f64>().ok()));
         // InterpretML names every category by text, whatever its column holds.
+        let is_padded = |text: &String| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
         let spells_numbers = self.convention == Convention::Interpret
+            && !texts.iter().any(is_padded)
             && BTreeSet::from_iter(numbers.iter().filter(|x| x.is_finite()).map(|&x| sort_key(x)))
                 .len()
                 == all.len();
@@ -118,6 +120,13 @@ impl Schema {
         &self,
         cuts: impl Iterator<Item = (usize, &'a Split)>,
     ) -> Result<()> {
+        if self.convention == Convention::Xgboost {
+            return Ok(());
+        }
+        // Rounding errors part cuts that no two measurements lie between. Counts have none.
+        let are_alike = |a: f64, b: f64| {
+            a == b || ((a - b).abs() < 1e-12 * a.abs() && [a, b].iter().any(|cut| cut % 0.5 != 0.0))
+        };
         let mut seen = BTreeMap::new();
         for (feature, split) in cuts {
             let (Rule::Threshold(cut), FeatureKind::Ordered(Quantity::Number)) =
@@ -132,15 +141,12 @@ impl Schema {
                 ))
             };
             let other = *seen.entry((feature, (single_cut(*cut) + 0.0).to_bits())).or_insert(*cut);
-            if other != *cut {
+            if !are_alike(other, *cut) {
                 return Err(refuse(format!(
                     "the cuts {other:?} and {cut:?}, which float32 cannot tell apart"
                 )));
             }
-            if cut.is_finite()
-                && cut.abs() > f64::from(f32::MAX)
-                && self.convention != Convention::Xgboost
-            {
+            if cut.is_finite() && cut.abs() > f64::from(f32::MAX) {
                 return Err(refuse(format!("the cut {cut:e}, which is past the range of float32")));
             }
         }

@@ -11,6 +11,7 @@ mod ordered;
 mod penalty;
 mod search;
 mod symmetric;
+mod together;
 
 use std::sync::Mutex;
 
@@ -127,6 +128,8 @@ impl Grower {
         let root = Node { id: 0, depth: 0, key: key.at(2), total, penalty, path, runs };
         if settings.policy == GrowPolicy::Symmetric {
             growth.grow_symmetric(root);
+        } else if growth.is_shared() {
+            growth.grow_together(root);
         } else if let Some(root) = growth.open(root) {
             growth.grow_from(root);
         }
@@ -194,12 +197,10 @@ struct Growth<'a, 'r> {
 
 impl<'g, 'r> Growth<'g, 'r> {
     /// Makes a node's split, and returns those of its children that are worth splitting in turn.
-    fn expand(&self, OpenNode { node, best, sums }: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
-        let totals = [best.left, node.total - best.left];
-        if !totals.iter().any(|&total| self.may_split(node.depth + 1, total)) {
-            self.finish_with_leaves(node, best, sums);
+    fn expand(&self, open: OpenNode<'r>) -> [Option<OpenNode<'r>>; 2] {
+        let Some(OpenNode { node, best, sums }) = self.unless_last(open) else {
             return [None, None];
-        }
+        };
         let mut children = self.children(node, best);
         if sums.is_empty() {
             return children.map(|child| self.open(child));
@@ -209,6 +210,16 @@ impl<'g, 'r> Growth<'g, 'r> {
         let mut open = self.open_siblings(children, sums);
         open.rotate_left(is_right_smaller.into());
         open
+    }
+
+    /// Gives the node back, or finishes it if neither of its children may split.
+    fn unless_last(&self, open: OpenNode<'r>) -> Option<OpenNode<'r>> {
+        let totals = [open.best.left, open.node.total - open.best.left];
+        if totals.iter().any(|&total| self.may_split(open.node.depth + 1, total)) {
+            return Some(open);
+        }
+        self.finish_with_leaves(open.node, open.best, open.sums);
+        None
     }
 
     /// Records a split, and divides the node's rows.
@@ -307,6 +318,7 @@ impl<'g, 'r> Growth<'g, 'r> {
         depth < self.settings.max_depth
             && self.settings.penalty.allows_split(total)
             && !self.grower.histograms.runtime.interrupt.is_raised()
+            && !self.grower.matrix().peers.have_failed()
     }
 
     /// The features that a node may split on, if it may split at all.

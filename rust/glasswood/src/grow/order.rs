@@ -51,11 +51,26 @@ impl<'r> Growth<'_, 'r> {
         }
     }
 
-    /// Splits batches of the most urgent nodes until the leaves run out.
     fn grow_from_queue(&self, root: OpenNode<'r>) {
+        self.grow_in_batches(root, 4 * rayon::current_num_threads(), |batch| {
+            batch
+                .into_par_iter()
+                .flat_map_iter(|open| self.expand(open).into_iter().flatten())
+                .collect()
+        });
+    }
+
+    /// Splits batches of the most urgent nodes until the leaves run out. `expand` returns those of
+    /// a batch's children that are worth splitting, in order.
+    pub(super) fn grow_in_batches(
+        &self,
+        root: OpenNode<'r>,
+        batch_size: usize,
+        expand: impl Fn(Vec<OpenNode<'r>>) -> Vec<OpenNode<'r>>,
+    ) {
         let settings = self.settings;
-        let by_gain = settings.policy == GrowPolicy::Lossguide;
-        let batch_size = if by_gain { 1 } else { 4 * rayon::current_num_threads() };
+        let by_gain = settings.policy == GrowPolicy::Lossguide && settings.max_leaves < usize::MAX;
+        let batch_size = if by_gain { 1 } else { batch_size };
         let (mut queue, mut queued_bytes, mut arrived) = (BTreeMap::new(), 0, 0);
         let (mut newcomers, mut splits_left) = (vec![root], settings.max_leaves - 1);
         while splits_left > 0 {
@@ -77,8 +92,7 @@ impl<'r> Growth<'_, 'r> {
                     .drain(..)
                     .for_each(|open| self.finish_with_leaves(open.node, open.best, open.sums));
             }
-            let children: Vec<_> = batch.into_par_iter().map(|open| self.expand(open)).collect();
-            newcomers = children.into_iter().flatten().flatten().collect();
+            newcomers = expand(batch);
         }
         for open in queue.into_values().chain(newcomers) {
             self.close(open.node, open.sums);

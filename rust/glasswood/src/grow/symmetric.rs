@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::listed::{Codes, Listing};
 use super::order::MAX_QUEUED_BYTES;
 use super::search::{BinRule, Candidate, Search};
-use super::{Growth, Node, categorical};
+use super::{Growth, Node, OpenNode, categorical};
 use crate::binning::Bins;
 use crate::histogram::{Block, BlockSums, Entry, LANES, Totals};
 use crate::math::max;
@@ -45,8 +45,11 @@ struct Shared {
 
 impl<'r> Growth<'_, 'r> {
     pub(super) fn grow_symmetric(&self, root: Node<'r>) {
-        let mut level = Vec::from_iter(self.waiting(root, Vec::new()));
-        if let Some(root) = level.first_mut().filter(|root| self.keeps_sums(&root.node)) {
+        let sums = if self.is_shared() { self.pooled_sums(&root) } else { Vec::new() };
+        let mut level = Vec::from_iter(self.waiting(root, sums));
+        if let Some(root) =
+            level.first_mut().filter(|root| root.sums.is_empty() && self.keeps_sums(&root.node))
+        {
             let rows = self.rows(&root.node);
             let build = |block| self.grower.histograms.build(block, &rows, None);
             root.sums = self.blocks.par_iter().map(build).collect();
@@ -57,6 +60,10 @@ impl<'r> Growth<'_, 'r> {
             let bytes = level.iter().flat_map(|waiting| &waiting.sums).map(BlockSums::bytes);
             let has_room = 2 * bytes.sum::<usize>() <= MAX_QUEUED_BYTES;
             let is_last = depth + 1 == self.settings.max_depth;
+            if self.is_shared() && !is_last {
+                level = self.advance_together(level, shared, key);
+                continue;
+            }
             let advance = |mut waiting: Waiting<'r>| match self.own_split(&waiting, shared, key) {
                 None => [Some(waiting), None],
                 Some(best) if is_last => {
@@ -72,6 +79,33 @@ impl<'r> Growth<'_, 'r> {
             level = next.into_iter().flatten().flatten().collect();
         }
         level.into_iter().for_each(|waiting| self.close(waiting.node, waiting.sums));
+    }
+
+    /// The next level, in the order in which its gains are added up on one machine.
+    fn advance_together(
+        &self,
+        level: Vec<Waiting<'r>>,
+        shared: Shared,
+        key: Key,
+    ) -> Vec<Waiting<'r>> {
+        let mut batch = Vec::new();
+        let unless_split = |waiting: Waiting<'r>| {
+            let Some(best) = self.own_split(&waiting, shared, key) else { return Some(waiting) };
+            batch.push(OpenNode { node: waiting.node, best, sums: waiting.sums });
+            None
+        };
+        let staying = Vec::from_iter(level.into_iter().map(unless_split));
+        let (mut families, mut next) = (self.split_together(batch).into_iter(), Vec::new());
+        for waiting in staying {
+            let children =
+                waiting.is_none().then(|| families.next()).flatten().into_iter().flatten();
+            next.extend(
+                waiting
+                    .into_iter()
+                    .chain(children.filter_map(|(node, sums)| self.waiting(node, sums))),
+            );
+        }
+        next
     }
 
     fn keeps_sums(&self, node: &Node) -> bool {

@@ -7,6 +7,7 @@
 
 mod list;
 mod narrow;
+mod pooled;
 mod scatter;
 mod sorted;
 mod sparse;
@@ -113,7 +114,9 @@ impl Histograms {
         let buffer_length = places.iter().map(|place| place.end).max().unwrap_or(0);
         let (mut wide, mut sparse, mut sorted) = (vec![], vec![], vec![]);
         for (feature, bins) in bins.iter().enumerate() {
-            let is_thin = |rows, per_bin| bins.starts().is_some() && rows < per_bin * bins.count();
+            // Workers can pool sums, but not lists of rows.
+            let may_sort = bins.starts().is_some() && !matrix.peers.are_there();
+            let is_thin = |rows, per_bin| may_sort && rows < per_bin * bins.count();
             match (matrix.storage[feature].0, matrix.sparse_column(feature)) {
                 (Storage::Byte(_) | Storage::Bundled(..), _) => {}
                 (_, None) if is_thin(matrix.rows, MIN_ROWS_PER_BIN) => sorted.push(feature),

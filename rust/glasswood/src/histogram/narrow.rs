@@ -86,8 +86,8 @@ impl Histograms {
             self.recycle_narrow(more);
             return totals;
         }
-        let Scratch { scatter, spare } = &mut *self.narrow_scratch.get();
-        let mut totals = spare.pop().unwrap_or_else(|| vec![Totals::zeroed(); self.buffer_length]);
+        let mut totals = self.spare_totals();
+        let scatter = &mut self.narrow_scratch.get().scatter;
         let scatter = scatter.get_or_insert_with(bytemuck::zeroed_box);
         scatter.add_rows(self, slots, gradients, runs);
         vectorized!(self.runtime.simd, simd => {
@@ -137,6 +137,12 @@ impl Histograms {
                 }
             }
         });
+    }
+
+    /// They may hold anything.
+    pub(super) fn spare_totals(&self) -> Vec<Totals> {
+        let spare = self.narrow_scratch.get().spare.pop();
+        spare.unwrap_or_else(|| vec![Totals::zeroed(); self.buffer_length])
     }
 
     pub(super) fn recycle_narrow(&self, totals: Vec<Totals>) {

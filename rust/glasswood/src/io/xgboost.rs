@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::foreign::{self, MAX_FEATURES, MAX_OUTPUTS, refuse};
+use super::{SavedModel, format};
 use crate::callback::BestRound;
 use crate::data::{Category, Convention, FeatureKind, Quantity, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
 use crate::transform::Transform;
-use crate::tree::{Node, Rule, Split};
+use crate::tree::{Node, Rule, Split, Tree};
 
 /// The attribute that holds [`OwnNotes`].
 pub(crate) const OWN_ATTRIBUTE: &str = "glasswood";
@@ -20,6 +21,9 @@ pub(crate) struct OwnNotes {
     pub needs_base_margin: bool,
     /// As text, since it may be infinite.
     pub missing: Option<String>,
+    /// Our own file of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<String>,
 }
 
 /// Puts quotes around the `NaN` and `Infinity` that XGBoost writes and JSON lacks.
@@ -150,8 +154,28 @@ pub(super) fn read(document: &Value) -> Result<Forest> {
     let notes = attributes[OWN_ATTRIBUTE].as_str().map(serde_json::from_str::<OwnNotes>);
     let notes = notes.transpose().map_err(|_| wrong(OWN_ATTRIBUTE))?.unwrap_or_default();
     forest.needs_base_margin = notes.needs_base_margin;
+    if let Some(text) = notes.original {
+        let original = format::read(format::parse(text.as_bytes())?, text.as_bytes())?;
+        if let SavedModel::Forest(mut original) = original
+            && is_rounding_of(&forest, &original)
+        {
+            original.attributes = forest.attributes;
+            return original.with_names(forest.schema.names().map(<[String]>::to_vec));
+        }
+    }
     let marker = notes.missing.and_then(|text| text.parse().ok());
     forest.with_missing(marker.or(number(&estimator["missing"])).unwrap_or(f64::NAN))
+}
+
+/// XGBoost keeps the attributes of a model that it changes.
+fn is_rounding_of(rounded: &Forest, original: &Forest) -> bool {
+    let leaves = |tree: &Tree| {
+        let leaves = tree.nodes.iter().filter(|node| node.split.is_none());
+        let mut bits = Vec::from_iter(leaves.map(|node| (node.value as f32).to_bits()));
+        bits.sort_unstable();
+        bits
+    };
+    rounded.trees().map(leaves).eq(original.trees().map(leaves))
 }
 
 /// The fields of the estimator that saved the file. In version 1 they include its parameters.

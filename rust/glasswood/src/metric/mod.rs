@@ -136,6 +136,9 @@ impl Metric {
             Parameter,
             "{user} needs quantile_alpha"
         );
+        if self.is_by_query(goal) || self == CoxNll {
+            data.peers().refuse(&user)?;
+        }
         if self.is_by_query(goal) && data.queries.is_some() {
             data.checked_queries(&user)?;
         }
@@ -174,8 +177,10 @@ impl Metric {
         let (labels, weights) = (data.labels, data.weights());
         match self {
             _ if self.is_by_query(goal) => ranking::mean(self, goal.ranking, predictions, data),
-            Metric::Auc => curve::roc_area(predictions, labels, weights),
-            Metric::AucPr => curve::precision_recall_area(predictions, labels, weights),
+            Metric::Auc => curve::roc_area(predictions, (labels, weights, data.peers())),
+            Metric::AucPr => {
+                curve::precision_recall_area(predictions, (labels, weights, data.peers()))
+            }
             Metric::CoxNll => vectorized!(simd, _ => {
                 let mut margins = predictions.to_vec();
                 for margin in &mut margins {

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::{Cutoff, Metric, curve};
 use crate::data::{Dataset, Queries};
 use crate::objective::{Ranking, by_score, discount};
+use crate::peers::ALONE;
 use crate::sum::weighted_mean;
 
 pub(super) fn mean(metric: Metric, ranking: Ranking, scores: &[f64], data: &Dataset) -> f64 {
@@ -23,7 +24,9 @@ pub(super) fn mean(metric: Metric, ranking: Ranking, scores: &[f64], data: &Data
                 ranked(data.labels)[..top].iter().sum::<f64>() / top as f64
             }
             Metric::Auc => concordance(&ranked(scores), &ranked(data.labels)),
-            _ => curve::precision_recall_area(&ranked(scores), &ranked(data.labels), None),
+            _ => {
+                curve::precision_recall_area(&ranked(scores), (&ranked(data.labels), None, &ALONE))
+            }
         };
         if value.is_nan() { (0.0, 0.0) } else { (value, data.weight(rows[0] as usize)) }
     };

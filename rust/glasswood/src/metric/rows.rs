@@ -9,7 +9,6 @@ use crate::data::Dataset;
 use crate::math::{exp, ln, ln_factorial, max, min};
 use crate::objective::{Goal, log_time};
 use crate::simd::{SimdLevel, inlined, vectorized};
-use crate::sum::weighted_mean;
 use crate::transform::likeliest;
 
 /// XGBoost's floor under a probability, which keeps one confident mistake from being infinite.
@@ -25,7 +24,7 @@ pub(super) fn mean(
     data: &Dataset,
     simd: SimdLevel,
 ) -> f64 {
-    let (outputs, targets) = (predictions.len() / data.rows(), data.targets());
+    let (outputs, targets) = ((predictions.len() / data.rows().max(1)).max(1), data.targets());
     let per_row = if goal.objective.is_multiclass() { 1 } else { outputs };
     let mut losses = vec![0.0; data.rows() * per_row];
     losses.par_chunks_mut(ROWS_PER_TASK * per_row).enumerate().for_each(|(task, losses)| {
@@ -36,7 +35,7 @@ pub(super) fn mean(
         vectorized!(simd, _ => write_losses(metric, goal, predictions, (&labels, upper), losses));
     });
     let weights = data.weights().map(|weights| repeated(weights, per_row));
-    let mean = vectorized!(simd, _ => weighted_mean(&losses, weights.as_deref()));
+    let mean = vectorized!(simd, _ => data.peers().mean(&losses, weights.as_deref()));
     if matches!(metric, Metric::Rmse | Metric::Rmsle) { mean.sqrt() } else { mean }
 }
 

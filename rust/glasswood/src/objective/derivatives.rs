@@ -5,10 +5,11 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, prelude::*};
 use rayon::prelude::*;
 
-use super::{Aft, Goal, Objective, kernels, typical_size};
+use super::{Aft, Goal, Objective, kernels};
 use crate::data::blocks;
 use crate::gradients::Packed;
 use crate::math::{exp, ln, max, quick_exp, quick_ln};
+use crate::peers::Peers;
 use crate::simd::{SimdLevel, inlined, padded, vectorized};
 use crate::sum::{Grid, Pair, power_of_two_below, to_single_precision};
 
@@ -77,15 +78,14 @@ impl Margins<'_> {
         f64::from_bits(largest as u64)
     }
 
-    fn largest_error(self, simd: SimdLevel) -> f64 {
-        self.parts()
-            .map(|part| vectorized!(simd, _ => part.largest(part.errors())))
-            .reduce(|| 0.0, max)
+    fn largest_error(self, peers: &Peers, simd: SimdLevel) -> f64 {
+        let in_part = |part: Margins| vectorized!(simd, _ => part.largest(part.errors()));
+        peers.largest([self.parts().map(in_part).reduce(|| 0.0, max)])[0]
     }
 
-    /// The [`typical_size`] of the residuals, found in parallel unless some are far beyond it.
-    fn typical_error(self, total_weight: f64, simd: SimdLevel) -> f64 {
-        let largest = self.largest_error(simd);
+    /// The [`Peers::typical_size`] of the residuals, found in parallel unless some are far beyond it.
+    fn typical_error(self, total_weight: f64, peers: &Peers, simd: SimdLevel) -> f64 {
+        let largest = self.largest_error(peers, simd);
         let grid = Grid::for_total(largest.sqrt() * total_weight);
         let in_part = |part: Margins| {
             let mut roots = vec![0.0; part.sums.len()];
@@ -95,10 +95,10 @@ impl Margins<'_> {
                 grid.sum(&roots)
             })
         };
-        let mean = self.parts().map(in_part).sum::<f64>() / total_weight;
+        let mean = peers.add([self.parts().map(in_part).sum()])[0] / total_weight;
         let has_outliers = largest > 200.0 * mean * mean;
         let size = if has_outliers {
-            typical_size(self.errors().collect(), self.weights)
+            peers.typical_size(self.errors().collect(), self.weights)
         } else {
             mean * mean
         };
@@ -150,6 +150,7 @@ impl Derivatives {
         goal: &Goal,
         at: Margins,
         [mean_label, total_weight]: [f64; 2],
+        peers: &Peers,
         simd: SimdLevel,
     ) -> Self {
         let pair = |gradient, hessian| Pair { gradient, hessian };
@@ -161,7 +162,7 @@ impl Derivatives {
         };
         let scaled = |kernel, scale, units| Derivatives { kernel, scale, units, bounds: None };
         if !at.given.is_empty() {
-            let bounds = at.largest_given(simd);
+            let bounds = at.largest_given(simd).merged(|own| peers.largest(own));
             let units =
                 pair(power_of_two_below(bounds.gradient), power_of_two_below(bounds.hessian));
             return within(Kernel::Given, bounds, units);
@@ -170,10 +171,10 @@ impl Derivatives {
             pair(1.0, 1.0),
             power_of_two_below(if mean_label > 1e-150 { mean_label } else { 1.0 }),
         );
-        let typical_error = || at.typical_error(total_weight, simd);
+        let typical_error = || at.typical_error(total_weight, peers, simd);
         match goal.objective {
             Objective::SquaredError => {
-                let largest = at.largest_error(simd);
+                let largest = at.largest_error(peers, simd);
                 within(
                     Kernel::SquaredError,
                     pair(largest, 1.0),

@@ -16,7 +16,6 @@ pub(crate) use cox::Timeline;
 pub use custom::CustomObjective;
 pub(crate) use custom::custom_derivatives;
 pub(crate) use derivatives::{Derivatives, Margins, log_normalisers};
-pub(crate) use intercept::{typical_size, weighted_quantile};
 pub(crate) use labels::Labels;
 pub use loss::Loss;
 pub(crate) use loss::{MAX_LOG, Slopes, Units};

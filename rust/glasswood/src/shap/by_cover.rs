@@ -5,8 +5,6 @@
 //! edge's factor and its credit are each one of two or three constants, so with rows in vector
 //! lanes nothing branches or divides.
 
-#![expect(clippy::needless_range_loop, reason = "one index runs over many arrays of vectors")]
-
 use fearless_simd::{f64x2, prelude::*};
 
 use super::constants::Constants;

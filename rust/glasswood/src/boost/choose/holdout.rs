@@ -140,6 +140,7 @@ impl HeldOut {
             let data = Dataset {
                 table: &self.table,
                 labels,
+                targets: 1,
                 upper_bounds: self.upper_bounds.as_deref(),
                 queries: self.queries.clone(),
                 weights: self.weights.as_deref().map(Into::into),

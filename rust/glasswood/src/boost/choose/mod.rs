@@ -109,6 +109,7 @@ impl<'a> Chooser<'a> {
             names.map(|names| names[0]).ok_or_else(unknown)
         };
         let kept = kept.iter().map(first_name).collect::<Result<Vec<_>>>()?;
+        data.peers().refuse("the choice of parameters")?;
         with_threads(params.threads()?, || {
             let shape = Shape::of(data, &params, &setup)?;
             let rules = Rules { given: &params, kept: &kept, shape: &shape };

@@ -29,7 +29,7 @@ impl Shape {
         let training = TrainingRows::new(params, data, outputs, setup)?;
         let model = start::first_model(params, data, &training, setup)?;
         params.constraints(&model.schema)?;
-        let keys = RowKeys::new(data, &Features::new(data.table, &model.schema)?);
+        let keys = RowKeys::new(data, &Features::batched(data.table, &model.schema)?)?;
         let rows = match data.queries {
             Some(_) => (0..data.rows()).filter(|&row| data.weight(row) > 0.0).count(),
             None => keys.distinct,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, MAX_BOUND};
 use crate::data::{FeatureKind, Quantity};
 use crate::error::{Error, Result};
 use crate::export::inputs::{Levels, least};
@@ -83,19 +83,18 @@ impl<'a> Conditions<'a> {
             used.entry(split.feature).or_insert_with(value);
             dialect.bound(scope, split.feature)
         };
+        // SQLite's forms of numbers and times are long.
+        let is_bound = *dialect == Dialect::Sqlite && sources.len() <= MAX_BOUND;
+        let mut short =
+            |value: &String| if is_bound { bind(&|| value.clone()) } else { value.clone() };
         // Null passes no test, so the test is for the side that missing values do not take.
         let (is_right, sign) = if split.missing_goes_left { (true, ">=") } else { (false, "<") };
         let (value, cut) = match (&sources[split.feature], &split.rule) {
             (Source::Number(plain, guarded), Rule::Threshold(cut)) => {
-                (if is_right { guarded } else { plain }.clone(), dialect.exact(*cut))
+                (short(if is_right { guarded } else { plain }), dialect.exact(*cut))
             }
             (Source::Microseconds(value), Rule::Threshold(cut)) => {
-                let value = if *dialect == Dialect::Sqlite {
-                    bind(&|| value.clone())
-                } else {
-                    value.clone()
-                };
-                (value, first_microsecond(*cut).to_string())
+                (short(value), first_microsecond(*cut).to_string())
             }
             (Source::Bound(value), Rule::Threshold(cut)) => {
                 (bind(&|| value.clone()), cut.to_string())
@@ -213,10 +212,7 @@ impl Column<'_> {
     fn categories(&self) -> Result<(String, Option<Vec<String>>)> {
         let Column { model, dialect, feature, name } = *self;
         Ok(match model.levels(feature)? {
-            Levels::Texts(all) => (
-                dialect.as_text(name),
-                Some(all.iter().map(|text| dialect.text(text).unwrap_or_default()).collect()),
-            ),
+            Levels::Texts(all) => (dialect.as_text(name, &all), Some(dialect.texts(&all))),
             Levels::Integers(all) => {
                 (name.to_owned(), Some(all.iter().map(i128::to_string).collect()))
             }

@@ -24,7 +24,7 @@ use Dialect::*;
 /// PostgreSQL cuts longer names short.
 const MAX_NAME_BYTES: usize = 63;
 /// PostgreSQL's limit on the columns of a query; SQLite's is 2,000.
-const MAX_BOUND: usize = 1664;
+pub(super) const MAX_BOUND: usize = 1664;
 
 fn quoted(text: &str, quote: char) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &quote.to_string().repeat(2)))
@@ -51,7 +51,7 @@ impl Dialect {
     }
 
     /// `None` if no column can hold it.
-    pub(super) fn text(self, text: &str) -> Option<String> {
+    fn text(self, text: &str) -> Option<String> {
         let plain = quoted(text, '\'');
         match self {
             PostgreSql if text.contains('\0') => None,
@@ -114,8 +114,12 @@ impl Dialect {
                  WHEN 'real' THEN {column}::text::real ELSE {column}::text::float8 END"
             ),
             PostgreSql => format!("{column}::float8"),
-            // An empty field of a CSV file is imported as empty text.
-            Sqlite => format!("CAST(NULLIF({column}, '') AS REAL)"),
+            // A CSV file is imported as text, and a cast makes 0 of any that spells no number.
+            Sqlite => format!(
+                "CASE WHEN typeof({column}) <> 'text' OR {column} GLOB '*[0-9]*' THEN CAST({column} AS REAL) \
+                 ELSE CASE lower({column}) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 \
+                 WHEN 'inf' THEN 9e999 WHEN '-inf' THEN -9e999 END END"
+            ),
         }
     }
 
@@ -124,11 +128,30 @@ impl Dialect {
         if self == Sqlite { float.to_owned() } else { format!("NULLIF({float}, 'NaN')") }
     }
 
-    pub(super) fn as_text(self, column: &str) -> String {
+    /// A column as text that is compared byte by byte, to find it among `levels`.
+    pub(super) fn as_text(self, column: &str, levels: &[String]) -> String {
         match self {
-            DuckDb | PostgreSql => format!("{column}::text"),
+            DuckDb => format!("{column}::text COLLATE \"C\""),
+            // A cast would cut the spaces off the end of a `char(n)`.
+            PostgreSql if levels.iter().any(|text| text.ends_with(' ')) => {
+                format!("CASE WHEN {column} IS NOT NULL THEN concat({column}) END")
+            }
+            PostgreSql => format!("{column}::text"),
             Sqlite => format!("CAST({column} AS TEXT) COLLATE BINARY"),
         }
+    }
+
+    /// The literals for each of `levels`. pandas' booleans as categories have Python's names.
+    pub(super) fn texts(self, levels: &[String]) -> Vec<String> {
+        let are_booleans = levels.iter().all(|text| text == "True" || text == "False");
+        let literals = |text: &String| match (are_booleans, self) {
+            (false, _) => self.text(text).unwrap_or_default(),
+            (true, Sqlite) => {
+                format!("'{text}', '{}', '{}'", text.to_lowercase(), u8::from(text == "True"))
+            }
+            (true, _) => format!("'{text}', '{}'", text.to_lowercase()),
+        };
+        levels.iter().map(literals).collect()
     }
 
     /// A time as whole microseconds; `None` if the engine has no such type.

@@ -19,7 +19,7 @@ named_enum! {
     /// One of XGBoost's two encodings.
     #[derive(Default)]
     pub enum XgboostFormat {
-        /// text.
+        /// Text.
         Json = "json",
         /// Universal Binary JSON, which is XGBoost's default.
         #[default]
@@ -35,6 +35,8 @@ pub struct XgboostOptions {
     pub sparse: Option<bool>,
     /// The number that it will be told is missing. A model that has such a marker needs this.
     pub missing: Option<f64>,
+    /// Adds our own file as an attribute, so that [`Forest::load`] gives the model back to the bit.
+    pub keeps_original: bool,
 }
 
 impl Forest {
@@ -89,7 +91,7 @@ impl Forest {
             ("num_target", Document::text(outputs / classes.max(1))),
         ]);
         let learner = Document::object([
-            ("attributes", self.xgboost_attributes()),
+            ("attributes", self.xgboost_attributes(options.keeps_original)),
             ("feature_names", columns.names),
             ("feature_types", columns.types),
             (
@@ -134,6 +136,9 @@ impl Forest {
             (_, Transform::Sigmoid(1.0)) => Ok(Objective::Logistic),
             (_, Transform::Softmax) => Ok(Objective::SoftProb),
             (_, Transform::Exp) => Ok(Objective::Poisson),
+            (_, Transform::SignedSquare) => Err(Error::Export(
+                "XGBoost has no link for a fit to square roots (reg_sqrt)".to_owned(),
+            )),
             _ => Err(Error::Export(format!("XGBoost has no link like that of {}", self.objective))),
         }
     }
@@ -187,11 +192,12 @@ impl Forest {
         Ok(if are_equal { scores[0].clone() } else { format!("[{}]", scores.join(",")) })
     }
 
-    fn xgboost_attributes(&self) -> Document {
+    fn xgboost_attributes(&self, keeps_original: bool) -> Document {
         let mut attributes = self.attributes.clone();
         let notes = OwnNotes {
             needs_base_margin: self.needs_base_margin,
             missing: self.schema.missing.map(|marker| marker.to_string()),
+            original: keeps_original.then(|| String::from_utf8_lossy_owned(self.to_json())),
         };
         attributes.insert(OWN_ATTRIBUTE.to_owned(), serde_json::json!(notes).to_string());
         if let Some(best) = self.best_round {
