@@ -14,6 +14,8 @@ from ..errors import ClusterError
 
 _OPERATION = "glasswood-line"
 _PATIENCE_SECONDS = 0.2
+# A frame of its own spares a message two copies, but has a fixed cost.
+_MAX_INLINE_BYTES = 1 << 18
 _RUNNING = ("executing", "long-running")
 
 
@@ -77,7 +79,8 @@ class Line:
                     }
                 )
                 while (message := await self._outboxes[to].get()) is not None:
-                    await comm.write({"data": to_serialize(message)})
+                    is_short = len(message) < _MAX_INLINE_BYTES
+                    await comm.write({"data": message if is_short else to_serialize(message)})
             finally:
                 await comm.close()
         except OSError:
