@@ -24,6 +24,7 @@ lint: .venv/built .venv/group-dev
 # Needs Chromium.
 gallery: .venv/built .venv/group-dev
 	.venv/bin/python examples/gallery.py docs/gallery
+	.venv/bin/python examples/pictures.py docs/gallery
 
 bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/fit.py headline
@@ -34,7 +35,7 @@ bench: .venv-bench/built .venv-bench/group-bench
 	.venv-bench/bin/python benches/tasks.py methods
 	.venv-bench/bin/python benches/tasks.py scores
 	.venv-bench/bin/python benches/memory.py
-	.venv-bench/bin/python benches/interfaces.py
+	.venv-bench/bin/python benches/survey.py
 	.venv-bench/bin/python benches/frames.py
 	.venv-bench/bin/python benches/guest.py
 	.venv-bench/bin/python benches/report.py
