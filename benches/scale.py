@@ -76,9 +76,8 @@ def on_workers(rows=5_000_000, rounds=100):
         seconds, losses = take_turns(fits, loss)
     print("| Fit | Time | Test loss | Over glasswood.dask |\n| --- | --- | --- | --- |")
     for name, own in seconds.items():
-        print(
-            f"| {name} | {own:.1f} s | {losses[name]:.5f} | {own / seconds['glasswood.dask']:.2f}x |"
-        )
+        ratio = own / seconds["glasswood.dask"]
+        print(f"| {name} | {own:.1f} s | {losses[name]:.5f} | {ratio:.2f}x |")
 
 
 def stream_ours(files, rounds):
@@ -114,9 +113,8 @@ def stream_one(folder, name, rows, rounds=20):
     start = time.perf_counter()
     predict = STREAMS[name](files, rounds)
     seconds, peak = time.perf_counter() - start, megabytes("VmHWM")
-    print(
-        f"| {int(rows):,} | {name} | {seconds:.1f} s | {peak:,.0f} MB | {loss(predict(TEST[:, :-1])):.5f} |"
-    )
+    own = loss(predict(TEST[:, :-1]))
+    print(f"| {int(rows):,} | {name} | {seconds:.1f} s | {peak:,.0f} MB | {own:.5f} |")
 
 
 def streams(sizes=(3_000_000, 10_000_000, 30_000_000)):

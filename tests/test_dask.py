@@ -10,6 +10,7 @@ import glasswood as gw
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from glasswood import dask
 
 SAMPLED = {"subsample": 0.7, "colsample_bytree": 0.8, "colsample_bynode": 0.8, "seed": 3}
@@ -291,3 +292,45 @@ def test_scoring_frames(client, family, loans):
     np.testing.assert_array_equal(values, np.c_[why.values, why.base_values])
     with pytest.raises(gw.SchemaError, match="income"):
         dask.predict(client, model, X.drop(columns="income"))
+
+
+def test_sparse_chunks(client, matrix):
+    X = scipy.sparse.csr_matrix(np.where(matrix[0] < 25, 0, matrix[0]))
+    model = dask.train(client, {}, da.from_array(X, (100, -1), asarray=False), matrix[1])
+    assert saved(model) == saved(gw.train({}, gw.Dataset(X, matrix[1])))
+
+
+def test_as_many_named_targets_as_a_worker_has_rows(client, matrix):
+    frame = pd.DataFrame(matrix[0]).rename(columns=str).assign(y=matrix[1], z=-matrix[1])
+    X = spread(client, dd.from_pandas(frame, 1).repartition(divisions=[0, 299, 598, 599]))
+    assert saved(dask.train(client, {}, X, ["y", "z"])) == saved(
+        gw.train({}, gw.Dataset(frame, ["y", "z"]))
+    )
+
+
+def test_workers_may_not_set_different_parameters(client, matrix):
+    rates = gw.callbacks.LearningRateScheduler(lambda _: 1 / os.getpid())
+    with pytest.raises(gw.ParameterError, match="parameters differ"):
+        dask.train(
+            client,
+            {},
+            spread(client, da.from_array(matrix[0], (200, -1))),
+            matrix[1],
+            callbacks=[rates],
+        )
+
+
+def test_a_stop_outlives_a_worker_that_dies_at_the_end(client, matrix):
+    victim = min(client.nthreads())
+
+    class Last(gw.callbacks.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            return epoch == 5
+
+        def after_training(self, model):
+            if distributed.get_worker().address == victim:
+                os._exit(1)
+
+    X = spread(client, da.from_array(matrix[0], (200, -1)))
+    model = dask.train(client, {}, X, matrix[1], 30, callbacks=[Last()])
+    assert saved(model) == saved(gw.train({}, gw.Dataset(*matrix), 6))

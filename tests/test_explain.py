@@ -225,3 +225,15 @@ def test_the_text_dump_has_xgboost_s_layout(matrix):
         assert number.sub("#", mine) == number.sub("#", expected)
         found, wanted = (np.array(number.findall(text), float) for text in (mine, expected))
         assert found == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_few_rows_get_the_bits_that_they_have_among_many(matrix, classes):
+    X, y = matrix
+    params = {"max_depth": 9, "eta": 0.01, "min_child_weight": 0}
+    params |= {"objective": "multi:softprob"} if classes else {}
+    model = gw.train(params, gw.Dataset(X, np.digitize(y, [0, 1]) if classes else y), 80)
+    assert len(model.trees_to_polars()) > 12_000
+    everything = model.explain(X).values
+    for rows in (1, 9, 40):
+        np.testing.assert_array_equal(model.explain(X[:rows]).values, everything[:rows])

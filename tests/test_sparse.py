@@ -92,3 +92,14 @@ def test_a_matrix_too_large_to_densify(rng):
     booster = gw.train({"eta": 1}, gw.Dataset(X, places == 777_777), 2)
     assert booster.get_fscore() == {"f777777": 2}
     np.testing.assert_allclose(booster.predict(X), places == 777_777, atol=1e-3)
+
+
+@pytest.mark.parametrize("missing", [None, 0])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_a_few_rows_score_as_their_dense_form(rng, missing, dtype):
+    dense = (rng.integers(-9, 9, (400, 40)) * (rng.random((400, 40)) < 0.04)).astype(dtype)
+    X, y = sp.csr_array(dense), dense @ rng.normal(size=40)
+    model = gw.train({}, gw.Dataset(X, y, missing=missing))
+    assert model.get_dump() == gw.train({}, gw.Dataset(dense, y, missing=missing)).get_dump()
+    for rows in (1, 60):
+        np.testing.assert_array_equal(model.predict(X[:rows]), model.predict(dense[:rows]))

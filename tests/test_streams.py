@@ -220,7 +220,7 @@ ONE = pl.DataFrame({"a": [1.0, 2.0], "y": [0, 1]})
     [
         (iter([]), "y", "no batches"),
         ([ONE, ONE.rename({"a": "b"})], "y", "row 2 and the first differ in column 'a'"),
-        ([ONE, ONE.cast({"a": pl.String})], "y", 'row 2: column "a" holds string'),
+        ([ONE, ONE.cast({"a": pl.String})], "y", 'row 2: column "a" holds text'),
         ([np.eye(2), np.eye(3)], [0] * 5, "row 2 has 3 columns"),
         ([(np.eye(2), [0, 1, 1]), (np.eye(2), [0])], None, "has 2 rows, but its label"),
         ([(np.eye(2), [0, 1]), np.eye(2)], None, r"the first has \['label'\]"),
@@ -232,3 +232,27 @@ ONE = pl.DataFrame({"a": [1.0, 2.0], "y": [0, 1]})
 def test_bad_batches(batches, y, message):
     with pytest.raises(gw.GlasswoodError, match=message):
         gw.train({}, gw.Dataset(batches, y))
+
+
+def test_a_column_that_turns_into_text_is_refused(family):
+    text = pl.DataFrame({"code": ["1", "2"] * 20 + ["x", "z"] * 10, "y": range(60)}).write_csv()
+    with pytest.raises(gw.DataError, match='"code" holds text, but numbers in an earlier batch'):
+        family.regressor().fit(pd.read_csv(io.StringIO(text), chunksize=20), "y")
+
+
+def test_targets_of_a_loaders_batches_match_by_name(family, matrix):
+    X, Y = matrix[0], pd.DataFrame({"y": matrix[1], "z": -matrix[1]})
+    loader = {1: [X[:300], Y[:300]], 2: [X[300:], Y[300:][["z", "y"]]]}.values()
+    assert family.saved(family.regressor().fit(loader)) == family.saved(
+        family.regressor().fit(X, Y)
+    )
+
+
+def test_later_batches_that_change_places_are_refused(matrix):
+    orders = itertools.permutations([100, 200, 300])
+
+    def batches():
+        return [(matrix[0][at : at + 100], matrix[1][at : at + 100]) for at in (0, *next(orders))]
+
+    with pytest.raises(gw.DataError, match="differ from one reading"):
+        gw.train({}, gw.Dataset(batches))

@@ -91,7 +91,7 @@ def test_column_samples_nest(rng):
 def test_rows_left_out_of_a_sample_still_get_the_tree(split, matrix):
     data, history = split[0], {}
     booster = gw.train({"subsample": 0.3}, data, 20, [(data, "train")], evals_result=history)
-    assert np.mean([tree["cover"][0] for tree in trees(booster)]) == pytest.approx(120, rel=0.1)
+    assert booster.trees_to_polars().filter(node=0)["cover"].mean() == pytest.approx(120, rel=0.1)
     rmse = np.sqrt(np.mean((booster.predict(data) - matrix[1][:400]) ** 2))
     assert history["train"]["rmse"][-1] == pytest.approx(rmse, rel=1e-12)
 

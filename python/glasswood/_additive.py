@@ -346,4 +346,8 @@ def offset(init_score: Any, base_margin: Any) -> Any:
     """InterpretML and the trees have different names for it."""
     if init_score is not None and base_margin is not None:
         raise ParameterError("init_score and base_margin are the same thing; give one of them")
+    if hasattr(init_score, "predict"):
+        raise ParameterError(
+            "init_score takes margins, not a model; pass its predict(X, output_margin=True)"
+        )
     return base_margin if init_score is None else init_score

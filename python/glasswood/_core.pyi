@@ -29,6 +29,10 @@ class Table:
         categorical: Sequence[int],
         missing: float,
     ) -> Self: ...
+    @staticmethod
+    def of_pandas(
+        frame: object, positions: Sequence[int], names: Sequence[str] | None
+    ) -> Table | None: ...
 
 @final
 class Params:

@@ -50,18 +50,20 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Dataset, list[tuple[Dataset, str]], NDArray[Any] | None]:
         """The training set, the evaluation sets and the classes."""
         is_classifier = isinstance(self, ClassifierMixin)
-        training, labels = _unlabelled(given, is_classifier, missing=missing, **options)
+        opened = _opened(given)
+        training, labels = _unlabelled(opened, is_classifier, missing=missing, **options)
         classes = _labels.find_classes(labels) if is_classifier else None
         training.set_label(labels if classes is None else _labels.encode(labels, classes))
-        if labels.ndim == 2 and (targets := _target_names(given.y)):
+        if labels.ndim == 2 and (targets := _vectors.target_names(opened.y)):
             training._notes[TARGETS] = json.dumps(targets)
         named: list[tuple[Dataset, str]] = []
         for part in evals:
             data, name = training, f"validation_{len(named)}"
             if any(own is not same for own, same in zip(part, given, strict=True)):
                 try:
-                    own_y = in_training_order(part.y, training._notes)
-                    data = _evaluation_set(part._replace(y=own_y), given.weight, classes, missing)
+                    own = _opened(part, given.weight)
+                    own = own._replace(y=in_training_order(own.y, training._notes))
+                    data = _evaluation_set(own, given.weight, classes, missing)
                 except DataError as error:
                     raise type(error)(f'evaluation set "{name}": {error}') from None
             named.append((data, name))
@@ -97,7 +99,7 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
         if isinstance(self, Regressor):
             labels = np.sort(training.get_label(), axis=0)
             # Other rows may well have the same few values, equally often.
-            are_telling = 2 * np.count_nonzero(np.diff(labels, axis=0)) > labels.size
+            are_telling = 2 * np.count_nonzero(labels[1:] != labels[:-1]) > labels.size
             self._training_labels = digest([labels]) if are_telling else None
 
     def _resume(self, saved: dict[str, Any]) -> Self:
@@ -205,15 +207,10 @@ class Regressor(RegressorMixin):  # type: ignore[misc]
         return np.maximum(bounds, 0) if self._compiled.link == "log" else bounds
 
 
-def _target_names(y: Any) -> list[str]:
-    names = list(getattr(y, "columns", y if isinstance(y, list | tuple) else ()))
-    return names if all(isinstance(name, str) for name in names) else []
-
-
 def in_training_order(y: Any, notes: dict[str, str]) -> Any:
     """Several targets match by name, as features do."""
     known = json.loads(notes.get(TARGETS, "[]"))
-    if not known or sorted(_target_names(y)) != sorted(known):
+    if not known or sorted(_vectors.target_names(y)) != sorted(known):
         return y
     return known if isinstance(y, list | tuple) else y[known]
 
@@ -270,14 +267,19 @@ def check_saved(attributes: dict[str, str], params: dict[str, Any]) -> None:
         raise ValueError(f"n_jobs is {jobs!r}")
 
 
+def _opened(part: Part, *kept: Any) -> Part:
+    """With X as a frame, and any labels that its batches bring as y."""
+    frame = as_rows(part.X, [*part[1:], *kept])
+    if part.y is not None:
+        return part._replace(X=frame)
+    brought = frame.brought = dict(frame.brought)
+    return part._replace(X=frame, y=brought.pop("label", None))
+
+
 def _unlabelled(part: Part, is_classifier: bool, **options: Any) -> tuple[Dataset, NDArray[Any]]:
     """A data set that still lacks its labels, and those as an array."""
     info = part._asdict()
-    X, y, ignored = info.pop("X"), info.pop("y"), info.pop("ignored")
-    frame = as_rows(X, part[1:])
-    if y is None:
-        brought = frame.brought = dict(frame.brought)
-        y = brought.pop("label", None)
+    frame, y, ignored = info.pop("X"), info.pop("y"), info.pop("ignored")
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None")
     labels = _vectors.as_array(_vectors.resolve(frame, y, "y"), "y")
@@ -293,11 +295,9 @@ def _evaluation_set(
     part: Part, training_weight: Any, classes: NDArray[Any] | None, missing: float | None
 ) -> Dataset:
     """Weights that training took from a column are found again by its name."""
-    frame, weight = as_rows(part.X, [*part[1:], training_weight]), part.weight
+    frame, weight = part.X, part.weight
     if weight is None and isinstance(training_weight, str):
         weight = None if frame.find(training_weight) is None else training_weight
-    data, labels = _unlabelled(
-        part._replace(X=frame, weight=weight), classes is not None, missing=missing
-    )
+    data, labels = _unlabelled(part._replace(weight=weight), classes is not None, missing=missing)
     data.set_label(labels if classes is None else _labels.encode(labels, classes))
     return data

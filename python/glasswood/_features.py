@@ -132,6 +132,14 @@ class Features:
         is_in_order = isinstance(self._positions, range) or self._positions == sorted(
             self._positions
         )
+        positions = [self._positions[at] for at in kept] if self.frame.names else []
+        if (
+            positions
+            and not types
+            and np.isnan(self._missing)
+            and (table := self.frame.table(positions, names))
+        ):
+            return table
         matrix = self.frame.matrix() if is_in_order and len(kept) == self.frame.shape[1] else None
         if matrix is not None:
             return _core.Table(matrix, names, categorical, self._missing)

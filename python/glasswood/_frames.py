@@ -56,6 +56,10 @@ class Frame:
     def column(self, at: int, name: str) -> _core.Column:
         raise NotImplementedError
 
+    def table(self, positions: Sequence[int], names: list[str] | None) -> _core.Table | None:
+        """These columns as they are, if the core can read them by itself."""
+        return None
+
     def columns_at_once(self, positions: Sequence[int]) -> list[_core.Column] | None:
         """These columns, if there is a quicker way to them than one by one."""
         return None
@@ -205,6 +209,11 @@ class _Pandas(Frame):
 
         return from_pandas(name, self.series(at))
 
+    def table(self, positions: Sequence[int], names: list[str] | None) -> _core.Table | None:
+        # The core holds the GIL while it reads objects.
+        is_small = self._frame.size <= _FEW_CELLS
+        return _core.Table.of_pandas(self._frame, positions, names) if is_small else None
+
     @functools.cached_property
     def _series(self) -> list[Any]:
         return [series for _, series in self._frame.items()]
@@ -285,6 +294,8 @@ def as_frame(data: Any, needed: Collection[str] | None = None) -> Frame:
         import polars as pl
 
         return _Polars(pl.DataFrame(data))
+    if hasattr(data, "__dask_graph__") and hasattr(data, "columns"):
+        raise DataTypeError("a Dask frame goes to glasswood.dask; or compute it first")
     if isinstance(data, Iterator):
         raise DataTypeError("an iterator of batches is for fitting; score the batches one by one")
     first = data[0] if isinstance(data, list) and data else None

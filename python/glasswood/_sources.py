@@ -6,20 +6,21 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ._frames import Frame, as_frame, is_instance
-from ._streams import Stream, frames
+from ._streams import Stream, frames, is_batch
 
 # Up to this size, a query's result or an iterator's batches stay in memory.
 MAX_HELD_BYTES = 128 << 20
 # A plan with any of these may give another order or other last digits each time that it runs.
 _UNSTEADY = re.compile(
-    r"AGGREGATE|JOIN|UNIQUE|SORT|PYTHON|OPAQUE|python_udf|maintain_order: false|"
+    r"AGGREGATE|JOIN|UNIQUE|SORT|TOP.?K|PYTHON|OPAQUE|python_udf|maintain_order: false|"
     r"\.(sample\w*|shuffle|unique|mode|value_counts|top_k\w*|sort_by|sum|mean|std|var|over)\("
 )
+_TABLE_MARKS = ("shape", "__array__", "__arrow_c_stream__")
 
 
 class DataIter:
@@ -58,6 +59,8 @@ class _Spool:
 
     def __init__(self, folder: Path | None) -> None:
         self._file = tempfile.SpooledTemporaryFile(MAX_HELD_BYTES, dir=folder and str(folder))  # noqa: SIM115
+        if folder is not None:
+            self._file.rollover()
         self._starts: list[int] = []
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
@@ -90,14 +93,13 @@ def as_rows(data: Any, kept: Sequence[Any] = ()) -> Frame:
         return _read_once(data, kept)
     if callable(data):
         return _read_often(data(), data, kept)
-    if isinstance(data, list | tuple) and data and _is_batch(data[0]):
+    if isinstance(data, list | tuple) and data and is_batch(data[0]):
         return _read_often(data, data.__iter__, kept)
-    return as_frame(data)
-
-
-def _is_batch(item: Any) -> bool:
-    X = item[0] if isinstance(item, tuple) and item else item
-    return len(getattr(X, "shape", ())) == 2
+    # Such as a loader, which may shuffle each time that it starts.
+    is_table = isinstance(data, Sequence | Mapping) or any(
+        hasattr(data, own) for own in _TABLE_MARKS
+    )
+    return _read_once(data, kept) if isinstance(data, Iterable) and not is_table else as_frame(data)
 
 
 def _read_often(

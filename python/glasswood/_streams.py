@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _vectors
-from ._frames import Frame, as_frame
+from ._frames import Frame, as_frame, is_instance
+from ._vectors import Pieces
 from .errors import DataError
 
-# A reading is compared with the first by so many columns, in the first rows and then at intervals.
+# A reading is compared with the first by so many columns: in the first rows, and then ever fewer.
 _WITNESSES = 8
-_FIRST_ROWS = 64
-_ROW_STEP = 4096
+_STEPS = ((0, 64, 1), (64, 1 << 16, 64), (1 << 16, 1 << 62, 4096))
 _PER_FEATURE = ("feature_names", "feature_types", "feature_weights")
 
 
@@ -32,37 +32,31 @@ class Stream(Frame):
         self, first: Iterable[Frame], again: Callable[[], Iterable[Frame]], kept: Sequence[Any]
     ) -> None:
         self._again = again
-        columns: dict[str, list[NDArray[Any]]] = {}
-        brought: dict[str, list[Any]] = {}
-        rows = None
-        for batch in first:
-            if rows is None:
-                self._model, rows = batch.take(np.arange(0)), 0
-                self.names, self.shape = batch.names, batch.shape
-                named = {name for each in kept for name in _vectors.names(batch, each)}
-                columns = {name: [] for name in named & set(batch.names or ())}
-                brought = {role: [] for role in batch.brought}
-                digests = self._blank_digests()
+        batches = iter(first)
+        if (batch := next(batches, None)) is None:
+            raise DataError("there are no batches; an iterator can be used only once")
+        self._model, self.names, self.shape = batch.take(np.arange(0)), batch.names, batch.shape
+        named = {name for each in kept for name in _vectors.names(batch, each)}
+        columns = {name: Pieces(name) for name in named & set(batch.names or ())}
+        roles, rows, self._digests = sorted(batch.brought), 0, self._blank_digests()
+        per_feature = {role: batch.brought[role] for role in roles if role in _PER_FEATURE}
+        per_row = {role: Pieces(role) for role in roles if role not in _PER_FEATURE}
+        while batch is not None:
             self._check(batch, rows)
-            self._digest(batch, rows, digests)
-            if batch.brought.keys() != brought.keys():
+            self._digest(batch, rows, self._digests)
+            if sorted(batch.brought) != roles:
                 raise DataError(
                     f"the batch from row {rows} has {sorted(batch.brought)} besides its features, "
-                    f"but the first has {sorted(brought)}"
+                    f"but the first has {roles}"
                 )
             for name, pieces in columns.items():
-                pieces.append(_copied(batch.find(name), name))
-            for role, pieces in brought.items():
-                pieces.append(_brought(batch, role, rows))
-            rows += batch.shape[0]
-        if rows is None:
-            raise DataError("there are no batches; an iterator can be used only once")
-        self.shape, self._digests = (rows, self.shape[1]), digests
-        self._columns = {name: _joined(pieces, name) for name, pieces in columns.items()}
-        self.brought = {
-            role: pieces[0] if role in _PER_FEATURE else _joined(pieces, role)
-            for role, pieces in brought.items()
-        }
+                pieces.add(batch.find(name))
+            for role, pieces in per_row.items():
+                _check_length(batch, role, pieces.add(batch.brought[role]), rows)
+            rows, batch = rows + batch.shape[0], next(batches, None)
+        self.shape = (rows, self.shape[1])
+        self._columns = {name: pieces.joined() for name, pieces in columns.items()}
+        self.brought = per_feature | {role: pieces.joined() for role, pieces in per_row.items()}
 
     def batches(self) -> Generator[Frame]:
         rows, digests = 0, self._blank_digests()
@@ -103,8 +97,11 @@ class Stream(Frame):
 
     def _digest(self, batch: Frame, first: int, digests: list[int]) -> None:
         end = first + batch.shape[0]
-        later = np.arange(max(first + -first % _ROW_STEP, _ROW_STEP), end, _ROW_STEP)
-        rows = np.r_[np.arange(first, min(end, _FIRST_ROWS)), later] - first
+        starts = (
+            (max(first + -first % step, start), min(end, stop), step)
+            for start, stop, step in _STEPS
+        )
+        rows = np.concatenate([np.arange(*own) for own in starts]) - first
         witnesses = np.linspace(0, self.shape[1] - 1, len(digests), dtype=int).tolist()
         for at, position in enumerate(self.places(batch, witnesses) if len(rows) else ()):
             cells = batch.cells(position, rows)
@@ -118,9 +115,10 @@ class Stream(Frame):
     def series(self, at: int) -> Any:
         name = (self.names or [])[at]
         if name not in self._columns:
-            self._columns[name] = _joined(
-                [_copied(batch.find(name), name) for batch in self.batches()], name
-            )
+            pieces = Pieces(name)
+            for batch in self.batches():
+                pieces.add(batch.find(name))
+            self._columns[name] = pieces.joined()
         return self._columns[name]
 
     def order(self, at: int) -> tuple[list[Any] | None, bool]:
@@ -157,7 +155,7 @@ def frames(batches: Iterable[Any]) -> Iterator[Frame]:
         match batch:
             case tuple((X, dict(brought))):
                 pass
-            case tuple((X, *rest)) if len(rest) <= 2:
+            case (X, *rest) if len(rest) <= 2 and (isinstance(batch, tuple) or is_batch(batch)):
                 brought = dict(zip(("label", "weight"), rest, strict=False))
             case X:
                 brought = {}
@@ -166,26 +164,15 @@ def frames(batches: Iterable[Any]) -> Iterator[Frame]:
         yield frame
 
 
-def _copied(values: Any, role: str) -> NDArray[Any]:
-    """A view would keep its whole batch alive."""
-    return _vectors.as_array(values, role).copy()
+def is_batch(item: Any) -> bool:
+    X = item[0] if isinstance(item, list | tuple) and item else item
+    return is_instance(X, "polars", "LazyFrame") or len(getattr(X, "shape", ())) == 2
 
 
-def _brought(batch: Frame, role: str, first: int) -> Any:
-    if role in _PER_FEATURE:
-        return batch.brought[role]
-    values = _copied(batch.brought[role], role)
+def _check_length(batch: Frame, role: str, shape: tuple[int, ...], first: int) -> None:
     is_by_query = role == "group" or (role == "weight" and batch.brought.keys() & {"group", "qid"})
-    if values.shape[:1] != batch.shape[:1] and not (is_by_query and values.ndim):
+    if shape[:1] != batch.shape[:1] and not (is_by_query and shape):
         raise DataError(
             f"the batch from row {first} has {batch.shape[0]} rows, "
-            f"but its {role} has shape {values.shape}"
+            f"but its {role} has shape {shape}"
         )
-    return values
-
-
-def _joined(pieces: list[NDArray[Any]], role: str) -> NDArray[Any]:
-    try:
-        return np.concatenate([piece for piece in pieces if len(piece)] or pieces)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"the batches differ in the type or shape of {role}: {error}") from error

@@ -19,10 +19,16 @@ def blocks(values: Any) -> Iterator[Any]:
     return (values[at : at + _BLOCK] for at in range(0, len(values) or 1, _BLOCK))
 
 
+class Names(list[str]):
+    """Names of columns, however many rows there are."""
+
+
 def names(frame: Frame, values: Any) -> list[str]:
     """The columns that `values` names. A list with a name for each row holds labels."""
     if isinstance(values, str):
         return [values]
+    if isinstance(values, Names):
+        return values
     if not isinstance(values, list | tuple) or not frame.names or len(values) == frame.shape[0]:
         return []
     return (
@@ -63,6 +69,46 @@ def as_array(values: Any, role: str) -> NDArray[Any]:
     elif hasattr(values, "mask") and isinstance(values, np.ndarray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
     return from_sequence(values, f"{role} must have one value per row")
+
+
+def target_names(y: Any) -> list[str]:
+    names = list(getattr(y, "columns", y if isinstance(y, list | tuple) else ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+class Pieces:
+    """Values per row that come piece by piece. The columns of frames match by name."""
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._arrays: list[NDArray[Any]] = []
+        self._names: list[str] = []
+
+    def add(self, values: Any, rows: slice = slice(None)) -> tuple[int, ...]:
+        """Returns the shape of `values`."""
+        own = target_names(values) if hasattr(values, "columns") else []
+        self._names = self._names or own
+        if own and sorted(own) != sorted(self._names):
+            raise DataError(
+                f"the {self._role} has the columns {own} in one batch, but {self._names} in another"
+            )
+        array = as_array(values[self._names] if own else values, self._role)
+        # A view would keep its whole batch alive.
+        self._arrays.append(np.atleast_1d(array)[rows].copy())
+        return array.shape
+
+    def joined(self) -> Any:
+        try:
+            array = np.concatenate([own for own in self._arrays if len(own)] or self._arrays)
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"the batches differ in the type or shape of {self._role}: {error}"
+            ) from error
+        if len(self._names) < 2:
+            return array
+        import polars as pl
+
+        return pl.DataFrame(as_floats(array, self._role), self._names, orient="row")
 
 
 def as_floats(values: Any, role: str) -> Floats:

@@ -12,7 +12,7 @@ from .._parameters import whole_number
 from ..errors import ClusterError, ParameterError
 from ._crew import TRIES, Crew, LostWorkerError
 from ._line import Line
-from ._parts import Parts
+from ._parts import Parts, named
 
 if TYPE_CHECKING:
     from ..ebm import _ExplainableBoosting
@@ -63,8 +63,8 @@ def fit_ebm[Model: _ExplainableBoosting](
                 continue
             for fitted in crew.ask(cloudpickle.dumps, addresses[:1]).values():
                 params = model.get_params(deep=False)
-                vars(model).clear()
-                vars(model).update(vars(cloudpickle.loads(fitted)) | params)
+                model.__dict__.clear()
+                model.__dict__.update(vars(cloudpickle.loads(fitted)) | params)
                 return model
     raise ClusterError(f"a worker was lost in each of {TRIES} tries")
 
@@ -75,6 +75,7 @@ def _work(line: Line, pickled: bytes, sets: list[tuple[list[Any], dict[str, Any]
     model = cloudpickle.loads(pickled)
     model.n_jobs, model.verbosity = model.n_jobs or line.threads, 0
     given, *evals = (
-        Part(batches, *map(own.get, ("label", "weight", "base_margin"))) for batches, own in sets
+        Part(batches, *map(named(own).get, ("label", "weight", "base_margin")))
+        for batches, own in sets
     )
     line.progress = model._fit(given, evals, None, line)

@@ -1,6 +1,7 @@
 """Rows with their labels and the like, partition by partition, and where those lie."""
 
 import bisect
+import copy
 import itertools
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from .. import _vectors
 from .._frames import as_frame
-from ..errors import ClusterError, DataError
+from ..errors import ClusterError, DataError, DataTypeError
 from ._crew import wait_briefly
 
 # After a loss, how long the cluster may lack rows and do nothing about it.
@@ -27,6 +28,8 @@ class Parts:
     """
 
     def __init__(self, client: Any, X: Any, **values: Any) -> None:
+        if not hasattr(X, "__len__") and not hasattr(X, "collect_batches"):
+            raise DataTypeError(f"X must be a Dask array or frame, not {type(X).__name__}")
         self._client = client
         columns = [str(name) for name in getattr(X, "columns", ())]
         self.options = {role: own for role, own in values.items() if _is_for_all(own, columns)}
@@ -142,15 +145,22 @@ def _span(pieces: list[Any], ends: list[int], first: int, rows: int) -> list[tup
 def _batch(
     X: Any, roles: list[str], spans: list[list[tuple[Any, int, int]]]
 ) -> tuple[Any, dict[str, Any]]:
-    def joined(role: str, span: list[tuple[Any, int, int]]) -> Any:
-        return np.concatenate(
-            [_vectors.as_array(piece, role)[start:end] for piece, start, end in span]
-        )
+    brought = {role: _vectors.Pieces(role) for role in roles}
+    for pieces, span in zip(brought.values(), spans, strict=True):
+        for piece, start, end in span:
+            pieces.add(piece, slice(start, end))
+    return X, {role: pieces.joined() for role, pieces in brought.items()}
 
-    return X, {role: joined(role, span) for role, span in zip(roles, spans, strict=True)}
+
+def named(options: dict[str, Any]) -> dict[str, Any]:
+    """On a worker, whose rows may be as many as a list's names."""
+    return {
+        role: _vectors.Names(own) if isinstance(own, list | tuple) else own
+        for role, own in options.items()
+    }
 
 
 def _emptied(batch: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
     return as_frame(batch[0]).take(np.arange(0)), {
-        role: own[:0].copy() for role, own in batch[1].items()
+        role: copy.deepcopy(own[:0]) for role, own in batch[1].items()
     }

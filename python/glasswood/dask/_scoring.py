@@ -91,13 +91,19 @@ def _mapped(client: Any, model: Model, X: Any, margin: Any, score: _Score, names
     is_array, is_lazy = hasattr(X, "numblocks"), dask.is_dask_collection(margin)
     if not is_array and not hasattr(X, "map_partitions"):
         raise DataTypeError(f"X must be a Dask array or frame, not {type(X).__name__}")
-    if not is_lazy and np.ndim(margin) and not all(isinstance(name, str) for name in margin):
-        raise DataTypeError("base_margin must be a number, a column's name, or Dask's like X")
+    is_for_all = not is_lazy and (
+        not np.ndim(margin) or all(isinstance(name, str) for name in margin)
+    )
+    if not is_for_all and not (is_lazy and hasattr(margin, "numblocks") == is_array):
+        kind = "array" if is_array else "series"
+        raise DataTypeError(f"base_margin must be a number, a column's name, or a Dask {kind}")
     no_rows = np.empty((0, *X.shape[1:]), X.dtype) if is_array else X._meta
     sample = score(model, no_rows, 0.0 if is_lazy else margin)
     # As a task, and not scattered, the model outlives the workers that hold it.
     held = dask.delayed(client.submit(_for_one_thread, pickle.dumps(model)))
     if not is_array:
+        if is_lazy and margin.divisions != X.divisions:
+            margin = margin.repartition(divisions=X.divisions)
         if sample.ndim > 2:
             raise ParameterError(
                 "a frame cannot hold several values per row and feature; use explain"

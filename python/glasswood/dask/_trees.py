@@ -20,7 +20,7 @@ from ..callbacks import EvalsLog, EvaluationMonitor, TrainingCallback, TrainingC
 from ..errors import ClusterError, ParameterError
 from ._crew import TRIES, Crew, LostWorkerError
 from ._line import Line
-from ._parts import Parts, Share
+from ._parts import Parts, Share, named
 
 # The client keeps a copy of the model, in case no worker survives. It is renewed at these
 # intervals, or less often where that would take more than this share of the time.
@@ -80,16 +80,16 @@ def train(
         [each for each in watchers if each not in monitors],
     )
     given = (X, y, weight, base_margin)
-    sets, named = [Parts(client, X, **dict(zip(_ROLES, given[1:], strict=True)))], []
+    sets, evaluated = [Parts(client, X, **dict(zip(_ROLES, given[1:], strict=True)))], []
     for entry in evals or ():
         data, name = _evaluation_set(entry, given)
         if any(own is not same for own, same in zip(data, given, strict=True)):
             sets.append(Parts(client, data[0], **dict(zip(_ROLES, data[1:], strict=True))))
-            named.append((len(sets) - 1, name))
+            evaluated.append((len(sets) - 1, name))
         else:
-            named.append((0, name))
+            evaluated.append((0, name))
     options = {"missing": missing, "feature_names": feature_names, "feature_types": feature_types}
-    state = _Watch(monitors).run(client, _Job(fit, named, options), sets)
+    state = _Watch(monitors).run(client, _Job(fit, evaluated, options), sets)
     report(state.history, evals_result)
     return state.booster
 
@@ -111,6 +111,7 @@ class _State(NamedTuple):
     rounds: int
     booster: Booster
     history: History
+    is_final: bool = False
 
 
 @dataclasses.dataclass
@@ -121,7 +122,7 @@ class _Job:
 
 
 class _Recorder(TrainingCallback):
-    """Keeps a worker's last finished round for the client."""
+    """Keeps a worker's last finished round for the client, once no callback has stopped there."""
 
     def __init__(self, line: Line, fit: Fit) -> None:
         self._line = line
@@ -131,13 +132,13 @@ class _Recorder(TrainingCallback):
         model.set_param({name: text for name, text in self._changes.items() if name != "nthread"})
         return model
 
-    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+    def before_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         history: History = [
             (data, name, scores, [])
             for data, own in evals_log.items()
             for name, scores in own.items()
         ]
-        self._line.progress = _State(epoch + 1, model.copy(), history)
+        self._line.progress = _State(epoch, model.copy(), history) if epoch else None
         return False
 
 
@@ -146,7 +147,7 @@ def _work(line: Line, pickled: bytes, shares: list[Share]) -> None:
     datasets = []
     for batches, runs, options in shares:
         stream = Stream(frames(batches), functools.partial(frames, batches), list(options.values()))
-        datasets.append(Dataset(stream, nthread=line.threads, **options, **job.options))
+        datasets.append(Dataset(stream, nthread=line.threads, **named(options), **job.options))
         datasets[-1]._share = line, runs
     fit = job.fit
     fit.watchers = [
@@ -154,7 +155,7 @@ def _work(line: Line, pickled: bytes, shares: list[Share]) -> None:
     ]
     fit.watchers.append(_Recorder(line, fit))
     booster, history = fit.run(datasets[0], [(datasets[at], name) for at, name in job.evals])
-    line.progress = _State(line.progress.rounds if line.progress else fit.past[0], booster, history)
+    line.progress = _State(len(history[0][2]) if history else 0, booster, history, True)
 
 
 def _scores(state: _State, first: int) -> History:
@@ -189,8 +190,10 @@ class _Watch:
                         return self._try(crew, job, shares)
                     except LostWorkerError as error:
                         lost = error
-                        rounds = crew.ask(lambda state: state.rounds)
+                        rounds = crew.ask(lambda state: (state.is_final, state.rounds))
                         self._copy(crew, sorted(rounds, key=rounds.__getitem__, reverse=True))
+                        if self._state is not None and self._state.is_final:
+                            return self._finish(self._state, job)
             raise ClusterError(f"{lost}, in the last of {TRIES} tries")
         except ClusterError as error:
             error.model = self._state and self._state.booster
@@ -202,7 +205,7 @@ class _Watch:
 
     def _try(self, crew: Crew, job: _Job, shares: list[list[Share]]) -> _State:
         if self._state is not None:
-            rounds, booster, history = self._state
+            rounds, booster, history, _ = self._state
             job = dataclasses.replace(
                 job, fit=dataclasses.replace(job.fit, earlier=booster, past=(rounds, history))
             )
@@ -221,6 +224,9 @@ class _Watch:
                 )
         if (state := self._copy(crew, crew.addresses)) is None:
             raise LostWorkerError("the workers were lost at the end of the fit")
+        return self._finish(state, job)
+
+    def _finish(self, state: _State, job: _Job) -> _State:
         self._log(_scores(state, self._logged))
         booster = copy.copy(state.booster)
         # The workers' number of threads says nothing of the client's.
@@ -236,7 +242,8 @@ class _Watch:
     def _copy(self, crew: Crew, addresses: Sequence[str]) -> _State | None:
         """From the first of these workers that answers."""
         for address in addresses:
-            for self._state in crew.ask(_whole, [address]).values():
+            if answers := crew.ask(_whole, [address]):
+                self._state = _State(*answers[address])
                 return self._state
         return None
 

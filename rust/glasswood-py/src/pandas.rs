@@ -24,26 +24,36 @@ const MAX_COPIED_CELLS: usize = 2_000_000;
 /// Up to this many rows, any other type of column is quickest to read as Python objects.
 const FEW_ROWS: usize = 32;
 
-/// The model's columns, in its order.
+/// The model's columns, in its order. The types of a few rows are guessed from their values.
 pub fn table(frame: &Bound<PyAny>, schema: &Schema) -> Option<Table<'static>> {
+    let manager = frame.getattr(intern!(frame.py(), "_mgr")).ok()?;
+    let names = listed(&manager.getattr(intern!(frame.py(), "items")).ok()?)?;
+    columns(frame, objects::positions(Some(names.as_any()), schema, names.len())?, FEW_ROWS)
+}
+
+/// Up to `guessed_rows`, columns of other types are read as Python objects.
+pub fn columns(
+    frame: &Bound<PyAny>,
+    positions: Vec<usize>,
+    guessed_rows: usize,
+) -> Option<Table<'static>> {
     let py = frame.py();
     let manager = frame.getattr(intern!(py, "_mgr")).ok()?;
     let blocks = manager.getattr(intern!(py, "blocks")).ok()?;
     let places = |name| manager.getattr(name).ok()?.cast::<PyArray1<isize>>().ok()?.to_vec().ok();
     let (owners, lines) = (places(intern!(py, "blknos"))?, places(intern!(py, "blklocs"))?);
-    let names = listed(&manager.getattr(intern!(py, "items")).ok()?)?;
-    let positions = objects::positions(Some(names.as_any()), schema, owners.len())?;
     let rows = frame.len().ok()?;
     let may_copy = rows * positions.len() <= MAX_COPIED_CELLS;
     let column = |position: usize| {
-        let values = blocks.get_item(owners[position]).ok()?.getattr(intern!(py, "values")).ok()?;
+        let values =
+            blocks.get_item(*owners.get(position)?).ok()?.getattr(intern!(py, "values")).ok()?;
         if let Ok(block) = values.cast_exact::<PyUntypedArray>() {
             return from_block(block, usize::try_from(*lines.get(position)?).ok()?, may_copy);
         }
         if values.get_type().name().ok()? == "Categorical" {
             return from_categorical(&values);
         }
-        if rows > FEW_ROWS {
+        if !(1..=guessed_rows).contains(&rows) {
             let (data_type, chunks) =
                 import("", &values.getattr(intern!(py, "_pa_array")).ok()?).ok()?;
             return Column::from_arrow("", &data_type, &chunks).ok();

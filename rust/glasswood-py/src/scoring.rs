@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 
 use crate::errors::raise;
 use crate::model::{Model, ModelLoan, each_family};
+use crate::sparse::Compressed;
 use crate::table::{Lent, Loan, Matrix, PyBaseMargin, PyTable};
 use crate::{gateway, objects, pandas};
 
@@ -29,7 +30,7 @@ fn run_here<T: Send>(
     if work < MIN_DETACHED_WORK { call() } else { py.detach(call) }.map_err(raise)
 }
 
-/// The shortest way to the predictions, flat if there is one per row, from a float matrix, a pandas
+/// The shortest way to the predictions, flat if there is one per row, from a matrix, a pandas
 /// frame, or rows of plain Python values whose columns have these `names`. Returns `None` for anything else,
 /// and for rows that do not suit the model: the long way converts them or says what is wrong.
 #[pyfunction]
@@ -46,14 +47,20 @@ pub fn predict_directly<'py>(
     // A subclass, such as a masked array, may mean more than its values.
     let matrix =
         rows.is_exact_instance_of::<PyUntypedArray>().then(|| Matrix::borrow(rows)).flatten();
+    let kind = matrix.is_none().then(|| rows.get_type().name()).transpose()?;
+    let is_a = |name| kind.as_ref().is_some_and(|kind| kind == name);
+    let sparse =
+        (is_a("csr_matrix") || is_a("csr_array")).then(|| Compressed::of_few_rows(rows)).flatten();
     let owned = match &matrix {
         Some(_) if names.is_none() => None,
+        _ if sparse.is_some() => None,
         // Which values a marker matches depends on their column's type, which a copy loses.
         _ if model.schema().missing().is_some() => return Ok(None),
-        _ if rows.get_type().name()? == "DataFrame" => pandas::table(rows, model.schema()),
+        _ if is_a("DataFrame") => pandas::table(rows, model.schema()),
         _ => objects::table(rows, names, model.schema())?,
     };
     let viewed = matrix.as_ref().filter(|_| names.is_none()).and_then(Matrix::view);
+    let viewed = viewed.or_else(|| sparse.as_ref()?.view().ok());
     let Some(table) = owned.as_ref().or(viewed.as_ref()) else { return Ok(None) };
     let (count, work) = (table.rows(), model.work([table.rows(), table.columns()]));
     let predict = move |model: &Model, table: &Table, options: &PredictOptions| match each_family!(model, model => model.predict_with(table, output, options))

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use glasswood::{Index, Number, Table};
 use numpy::PyReadonlyArray1;
+use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -26,7 +27,20 @@ pub enum Values<'py> {
 #[derive(FromPyObject)]
 pub struct Compressed<'py>([usize; 2], bool, Places<'py>, Values<'py>);
 
-impl Compressed<'_> {
+impl<'py> Compressed<'py> {
+    /// A small CSR matrix, if its arrays need no conversion.
+    pub fn of_few_rows(matrix: &Bound<'py, PyAny>) -> Option<Self> {
+        let py = matrix.py();
+        let part = |name| matrix.getattr(name).ok();
+        let (starts, places) = (part(intern!(py, "indptr"))?, part(intern!(py, "indices"))?);
+        let places = Places::Short(starts.extract().ok()?, places.extract().ok()?);
+        let values = part(intern!(py, "data"))
+            .filter(|all| all.len().is_ok_and(|count| count < MIN_DETACHED_ENTRIES))?;
+        let values =
+            values.extract().map(Values::Single).or_else(|_| values.extract().map(Values::Double));
+        Some(Compressed(part(intern!(py, "shape"))?.extract().ok()?, true, places, values.ok()?))
+    }
+
     pub fn view(&self) -> PyResult<Table<'_>> {
         match &self.2 {
             Places::Short(starts, places) => self.view_with(starts.as_slice()?, places.as_slice()?),

@@ -165,6 +165,17 @@ impl PyTable {
         let table = Table::from_unnamed_columns(columns).and_then(|table| description.apply(table));
         table.map(PyTable::from).map_err(raise)
     }
+
+    /// Some columns of a pandas frame, unless they need the public way.
+    #[staticmethod]
+    fn of_pandas(
+        frame: &Bound<PyAny>,
+        positions: Vec<usize>,
+        names: Option<Vec<String>>,
+    ) -> Option<Self> {
+        let table = crate::pandas::columns(frame, positions, 0)?;
+        names.into_iter().try_fold(table, Table::with_names).ok().map(PyTable::from)
+    }
 }
 
 /// A borrowed float matrix.

@@ -18,8 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let labels = Vec::from_iter(values.chunks(features + 1).map(|row| f64::from(row[features])));
     let table = |rows| Table::strided(&values, [rows, features], [features + 1, 1]);
     let fit = |rows, rounds| {
-        let params = Params::default().objective(Objective::Logistic).max_depth(7).learning_rate(0.1);
-        Trainer::new(params.n_estimators(rounds).nthread(2)).fit(&Dataset::new(&table(rows)?, &labels[..rows])?)
+        let params =
+            Params::default().objective(Objective::Logistic).max_depth(7).learning_rate(0.1);
+        Trainer::new(params.n_estimators(rounds).nthread(2))
+            .fit(&Dataset::new(&table(rows)?, &labels[..rows])?)
     };
     let model = fit(SCORED_MODEL_ROWS.min(labels.len()), SCORED_MODEL_ROUNDS)?.model;
     let (began, mut best) = (Instant::now(), f64::INFINITY);

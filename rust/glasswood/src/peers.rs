@@ -3,6 +3,7 @@
 //! All run the same code on their own rows, and meet wherever it needs all rows. What they merge there
 //! is exact, so each goes on with the numbers that one machine would have.
 
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -174,6 +175,22 @@ impl Peers {
 
     pub fn any(&self, holds: bool) -> bool {
         self.count(holds.into()) > 0
+    }
+
+    /// Whether any worker wants to stop. If none does, they must have the same `settings`.
+    pub fn agree_to_stop(&self, stops: bool, settings: impl FnOnce() -> String) -> Result<bool> {
+        if !self.are_there() {
+            return Ok(stops);
+        }
+        let digest =
+            f64::from(foldhash::quality::FixedState::default().hash_one(settings()) as u32);
+        let [stops, highest, lowest] = self.largest([stops.into(), digest, -digest]);
+        ensure!(
+            stops > 0.0 || highest == -lowest,
+            Parameter,
+            "the workers' parameters differ; a callback must set the same ones on each"
+        );
+        Ok(stops > 0.0)
     }
 
     /// All workers' items, in the order of their ranks.

@@ -283,14 +283,13 @@ impl Watchers<'_> {
             let model = &sessions[0].model;
             stop = stop
                 || any_stops(&mut self.callbacks, |callback| callback.before_round(round, model))?;
-            // One worker's callback may stop where another's would not.
-            if peers.any(stop) {
-                break;
-            }
-            if let Some(schedule) = &mut self.schedule {
+            if let Some(schedule) = self.schedule.as_mut().filter(|_| !stop) {
                 sessions.iter_mut().try_for_each(|session| {
                     session.adjust(|params| schedule(earlier_rounds + round, params))
                 })?;
+            }
+            if peers.agree_to_stop(stop, || sessions[0].settings_text())? {
+                break;
             }
             sessions.par_iter_mut().try_for_each(Session::step)?;
             extend(&mut history, &sessions);

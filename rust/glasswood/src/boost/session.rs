@@ -234,6 +234,11 @@ impl<'a> Session<'a> {
         self.setup.metrics.is_empty() || self.evaluations.is_empty()
     }
 
+    /// The parameters that shape the model.
+    pub fn settings_text(&self) -> String {
+        format!("{:?}", self.params.clone().nthread(0).verbosity(0).n_estimators(0))
+    }
+
     pub fn has_no_evaluations(&self) -> bool {
         self.has_all_curves() && self.curves().next().is_none()
     }

@@ -1,6 +1,7 @@
 //! The model that a fit starts from: intercepts alone, or an earlier fit.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::training_rows::TrainingRows;
@@ -64,13 +65,16 @@ pub(super) fn first_model(
     model.needs_base_margin |= data.base_margin.is_some();
     model.best_round = None;
     let features = Features::batched(data.table, &model.schema)?;
-    if features.is_sparse() {
-        let mut values = Vec::new();
-        let has_missing = |&feature: &usize| {
-            features.stored_in_column(feature, &mut values);
-            values.iter().any(|value| value.is_nan())
-        };
-        let found = Vec::from_iter((0..model.schema.kinds.len()).filter(has_missing));
+    if data.peers().any(data.table.comes_sparse()) {
+        let (mut values, mut found) = (Vec::new(), BTreeSet::new());
+        features.each_batch(|_, batch| {
+            found.extend((0..model.schema.kinds.len()).filter(|&feature| {
+                batch.stored_in_column(feature, &mut values).is_some()
+                    && values.iter().any(|value| value.is_nan())
+            }));
+            Ok(())
+        })?;
+        let found = data.peers().concat(found.into_iter().collect());
         model.sparse.get_or_insert_default().extend(found);
     }
     Ok(model)

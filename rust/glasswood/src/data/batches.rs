@@ -3,7 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::blocks;
+use super::column::{Category, Content};
+use super::schema::label;
 use super::table::{Source, Table};
 use crate::error::{Error, Result, ensure};
 use crate::peers::{ALONE, Cluster, Peers};
@@ -41,13 +45,18 @@ impl<'a> Table<'a> {
     ) -> Result<Self> {
         let mut first = None;
         let result = read(&mut |batch| {
-            first = Some((batch.columns(), batch.names.clone(), batch.missing));
+            first = Some((
+                batch.columns(),
+                batch.names.clone(),
+                batch.missing,
+                batch.sparse().is_some(),
+            ));
             Err(Error::Interrupted)
         });
-        let Some((columns, names, missing)) = first else {
+        let Some((columns, names, missing, is_sparse)) = first else {
             return result.and(Err(Error::Data("there are no batches".to_owned())));
         };
-        let mut table = Table::new(Source::Batches(Box::new(read)), rows, columns);
+        let mut table = Table::new(Source::Batches(Box::new(read), is_sparse), rows, columns);
         (table.names, table.missing) = (names, missing);
         Ok(table)
     }
@@ -82,7 +91,12 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn is_batched(&self) -> bool {
-        matches!(self.source, Source::Batches(_))
+        matches!(self.source, Source::Batches(..))
+    }
+
+    /// Whether it, or its first batch, is a sparse matrix.
+    pub(crate) fn comes_sparse(&self) -> bool {
+        matches!(self.source, Source::Sparse(_) | Source::Batches(_, true))
     }
 
     pub(crate) fn peers(&self) -> &Peers {
@@ -120,8 +134,9 @@ impl<'a> Table<'a> {
         &self,
         mut visit: impl FnMut(usize, &Table) -> Result<bool> + Send,
     ) -> Result<()> {
-        let Source::Batches(read) = &self.source else { return visit(0, self).map(drop) };
+        let Source::Batches(read, _) = &self.source else { return visit(0, self).map(drop) };
         let (rows, mut first, mut is_done) = (self.rows(), 0, false);
+        let mut holds_text = HashMap::default();
         let changed = || {
             Error::Data(format!("the batches should have {rows} rows each time that they are read"))
         };
@@ -131,6 +146,7 @@ impl<'a> Table<'a> {
                 return Err(changed());
             }
             let place = |error: Error| error.within(format_args!("the batch from row {first}"));
+            check_types(batch, &mut holds_text).map_err(place)?;
             is_done = is_done || (batch.rows() > 0 && !visit(first, batch).map_err(place)?);
             first += batch.rows();
             if is_done { Err(Error::Interrupted) } else { Ok(()) }
@@ -141,4 +157,28 @@ impl<'a> Table<'a> {
             other => other,
         }
     }
+}
+
+/// A reader that guesses types batch by batch may find numbers in one and text in the next.
+fn check_types(batch: &Table, holds_text: &mut HashMap<String, bool>) -> Result<()> {
+    let describe = |is_text| if is_text { "text" } else { "numbers" };
+    for column in 0..batch.columns() {
+        let is_text = match batch.content(column) {
+            Content::Levels(levels) => {
+                levels.iter().flatten().any(|own| matches!(own, Category::Text(_)))
+            }
+            content => matches!(content, Content::Text(_)),
+        };
+        let name = label(batch.names(), column);
+        if holds_text.get(&name) != Some(&is_text) && !batch.is_all_missing(column) {
+            ensure!(
+                holds_text.insert(name.clone(), is_text).is_none(),
+                Data,
+                "{name} holds {}, but {} in an earlier batch; give it one type in all, as with the reader's dtype",
+                describe(is_text),
+                describe(!is_text)
+            );
+        }
+    }
+    Ok(())
 }

@@ -108,6 +108,7 @@ impl<'a> Dataset<'a> {
                  ±{MAX_LABEL:e}, so drop the row or rescale them"
             )));
         }
+        let [largest] = table.peers().vouch(Ok(table.peers().largest([largest])))?;
         ensure!(
             largest == 0.0 || largest >= 1.0 / MAX_LABEL,
             Data,

@@ -22,7 +22,8 @@ pub(super) enum Source<'a> {
     Dense(DenseReader<'a>, [usize; 2], bool),
     Columns(Vec<Column<'a>>),
     Sparse(Box<Sparse<'a>>),
-    Batches(Batches<'a>),
+    /// And whether the first is sparse.
+    Batches(Batches<'a>, bool),
 }
 
 /// The rows that have weight.
@@ -261,7 +262,7 @@ impl<'a> Table<'a> {
             }
             Source::Columns(columns) => (columns[column].reader)(start, out),
             Source::Sparse(matrix) => matrix.columns().read(column, start, absent, out),
-            Source::Batches(_) => unreachable!("each batch is read by itself"),
+            Source::Batches(..) => unreachable!("each batch is read by itself"),
         }
         if let Content::Ordered(Quantity::Number) = self.content(column) {
             self.blank_out(self.missing, column, out);
@@ -275,7 +276,7 @@ impl<'a> Table<'a> {
             Source::Dense(.., is_single) => *is_single,
             Source::Columns(columns) => columns[column].is_single,
             Source::Sparse(matrix) => matrix.is_single(),
-            Source::Batches(_) => false,
+            Source::Batches(..) => false,
         };
         let marker = if is_single && (marker as f32).is_normal() {
             f64::from(marker as f32)

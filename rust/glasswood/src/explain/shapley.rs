@@ -11,13 +11,19 @@ use crate::forest::Forest;
 use crate::memory::zeros;
 use crate::parallel::sharing_threads;
 use crate::predict::{Output, PredictOptions};
-use crate::shap::{ByBackground, Grid, Plans, ROW_MULTIPLE, add_by_cover, pair_column};
+use crate::shap::{ByBackground, Grid, Plan, Plans, ROW_MULTIPLE, add_by_cover, pair_column};
 use crate::simd::vectorized;
 use crate::sum::weighted_mean;
 
 const MAX_FEATURES_ON_A_PATH: usize = 1024;
 /// Rows times splits below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 200_000;
+/// An output's trees are summed in up to so many parts, each of at least so many splits. That lets
+/// threads share a few rows, which still get the bits that they would among many.
+const MAX_PARTS: usize = 4;
+const SPLITS_PER_PART: usize = 1500;
+/// Features in use times outputs, up to which the credit of all outputs may be held at once.
+const MAX_SHARED_COLUMNS: usize = 1 << 13;
 
 impl Forest {
     /// Path-dependent Shapley values of the margins.
@@ -59,8 +65,16 @@ impl Forest {
 
         let splits: usize =
             task.plans.trees[task.trees.clone()].iter().map(|plan| plan.splits()).sum();
+        let shares_trees = rows <= ROW_MULTIPLE / 2
+            && !what.interactions
+            && splits >= 2 * SPLITS_PER_PART
+            && outputs * task.plans.features.len() <= MAX_SHARED_COLUMNS;
         let mut run = |threads: usize| {
-            let size = task.chunk_rows(what.interactions, threads);
+            let size = if shares_trees {
+                ROW_MULTIPLE
+            } else {
+                task.chunk_rows(what.interactions, threads)
+            };
             let squares = interactions
                 .iter_mut()
                 .flat_map(|all| all.chunks_mut(size * outputs * width * width));
@@ -69,14 +83,16 @@ impl Forest {
                 .step_by(size)
                 .zip(contributions.chunks_mut(size * outputs * width).zip(squares));
             let chunks: Vec<_> = chunks.collect();
-            let explain = |(first_row, (values, squares))| task.explain(first_row, values, squares);
+            let explain = |(first_row, (values, squares))| {
+                task.explain(first_row, values, squares, shares_trees)
+            };
             if threads == 1 {
                 chunks.into_iter().try_for_each(explain)
             } else {
                 chunks.into_par_iter().try_for_each(explain)
             }
         };
-        if rows == 1 || rows * splits < MIN_PARALLEL_WORK {
+        if !shares_trees && (rows == 1 || rows * splits < MIN_PARALLEL_WORK) {
             run(1)?;
         } else {
             sharing_threads(options.threads, || run(rayon::current_num_threads()))?;
@@ -151,11 +167,48 @@ impl Task<'_> {
         if even > ROW_MULTIPLE / 2 { even.next_multiple_of(ROW_MULTIPLE / 2) } else { even }
     }
 
+    fn credit(
+        &self,
+        output: usize,
+        values: &Grid,
+        pairs: bool,
+        shares_trees: bool,
+    ) -> Result<Grid> {
+        let Task { model, plans, options, .. } = self;
+        let trees = Vec::from_iter(
+            model.trees_for(output, self.trees.clone()).map(|tree| &plans.trees[tree]),
+        );
+        let parts = trees.iter().map(|plan| plan.splits()).sum::<usize>() / SPLITS_PER_PART;
+        let size = trees.len().div_ceil(parts.clamp(1, MAX_PARTS)).max(1);
+        let (rows, blank) = ((values, plans.features.len(), pairs), || {
+            Grid::zeros(self.credit_columns(pairs), values.rows)
+        });
+        let of_part = |trees: &[&Plan]| {
+            let (mut credit, mut by_background) = (blank()?, ByBackground::default());
+            let mut trees = trees.iter().copied().take_while(|_| options.check_interrupt().is_ok());
+            match &self.background {
+                None => add_by_cover(&mut trees, rows, &mut credit, options.simd),
+                Some(background) => trees.for_each(|plan| {
+                    vectorized!(options.simd, _ => by_background.add(plan, rows, background, &mut credit));
+                }),
+            }
+            options.check_interrupt().map(|()| credit)
+        };
+        let add = |total: Result<Grid>, part: Result<Grid>| Ok(total?.plus(&part?));
+        let total = if shares_trees {
+            trees.par_chunks(size).map(of_part).collect::<Vec<_>>().into_iter().reduce(add)
+        } else {
+            trees.chunks(size).map(of_part).reduce(add)
+        };
+        total.unwrap_or_else(blank)
+    }
+
     fn explain(
         &self,
         first_row: usize,
         contributions: &mut [f64],
         mut squares: Option<&mut [f64]>,
+        shares_trees: bool,
     ) -> Result<()> {
         let Task { model, plans, options, .. } = self;
         let (outputs, width, used) =
@@ -163,19 +216,12 @@ impl Task<'_> {
         let (rows, slots, pairs) =
             (contributions.len() / (outputs * width), used.len(), squares.is_some());
         let values = Grid::read(&self.features, plans, first_row..first_row + rows)?;
-        let mut credit = Grid::zeros(self.credit_columns(pairs), rows)?;
-        let mut by_background = ByBackground::default();
+        let credit = |output| self.credit(output, &values, pairs, shares_trees);
+        let ahead: Option<Vec<_>> =
+            shares_trees.then(|| (0..outputs).into_par_iter().map(credit).collect());
+        let mut ahead = ahead.into_iter().flatten();
         for output in 0..outputs {
-            let trees = model.trees_for(output, self.trees.clone()).map(|tree| &plans.trees[tree]);
-            let mut trees = trees.take_while(|_| options.check_interrupt().is_ok());
-            match &self.background {
-                None => add_by_cover(&mut trees, (&values, slots, pairs), &mut credit, options.simd),
-                Some(background) => trees.for_each(|plan| {
-                    vectorized!(options.simd, _ => by_background.add(plan, (&values, slots, pairs), background, &mut credit));
-                }),
-            }
-            options.check_interrupt()?;
-
+            let credit = ahead.next().unwrap_or_else(|| credit(output))?;
             for row in 0..rows {
                 let own = &mut contributions[(row * outputs + output) * width..][..width];
                 for (slot, &feature) in used.iter().enumerate() {
@@ -200,7 +246,6 @@ impl Task<'_> {
                 }
                 square[width * width - 1] = own[width - 1];
             }
-            credit.clear();
         }
         Ok(())
     }

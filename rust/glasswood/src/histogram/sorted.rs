@@ -13,8 +13,8 @@ use crate::parallel::{Interrupt, lock};
 use crate::rows::{Run, count_rows};
 use crate::simd::{inlined, vectorized};
 
-/// A block ends once it lists this many rows, which is enough work for a task.
-const BLOCK_ITEMS: usize = 1 << 14;
+/// A block ends once it lists so many rows: enough for a task, and few enough to give each thread some.
+const BLOCK_ITEMS: [usize; 2] = [1 << 11, 1 << 14];
 
 pub(super) fn layout(
     features: &[usize],
@@ -22,14 +22,20 @@ pub(super) fn layout(
     bins: &[Bins],
     interrupt: &Interrupt,
 ) -> Result<Vec<Block>> {
-    let (mut groups, mut filled): (Vec<Vec<usize>>, _) = (Vec::new(), BLOCK_ITEMS);
+    let items = |&feature: &usize| {
+        matrix.sparse_column(feature).map_or(matrix.rows, |column| column.entries.len())
+    };
+    let share =
+        features.iter().map(items).sum::<usize>().div_ceil(2 * rayon::current_num_threads());
+    let size = share.clamp(BLOCK_ITEMS[0], BLOCK_ITEMS[1]);
+    let (mut groups, mut filled): (Vec<Vec<usize>>, _) = (Vec::new(), size);
     for &feature in features {
-        if filled >= BLOCK_ITEMS {
+        if filled >= size {
             groups.push(Vec::new());
             filled = 0;
         }
         groups.last_mut().into_iter().for_each(|group| group.push(feature));
-        filled += matrix.sparse_column(feature).map_or(matrix.rows, |column| column.entries.len());
+        filled += items(&feature);
     }
     let block = |features: Vec<usize>| {
         interrupt.check()?;

@@ -44,8 +44,8 @@ struct SavedBag<'a> {
 struct SavedTerm<'a> {
     features: Vec<usize>,
     scores: Numbers<'a>,
-    weights: Numbers<'a>,
-    deviations: Numbers<'a>,
+    weights: Packed<'a>,
+    deviations: Packed<'a>,
     spreads: Vec<Packed<'a>>,
 }
 
@@ -68,8 +68,8 @@ impl<'a> SavedEbm<'a> {
         let term = |(at, term): (usize, &'a Term)| SavedTerm {
             features: term.features.clone(),
             scores: Numbers::of(model.scores(at)),
-            weights: Numbers::of(&term.weights),
-            deviations: Numbers::of(&term.deviations),
+            weights: Packed((&term.weights).into()),
+            deviations: Packed((&term.deviations).into()),
             spreads: term.spreads.iter().map(|spread| Packed(spread.into())).collect(),
         };
         SavedEbm {
@@ -103,8 +103,8 @@ impl<'a> SavedEbm<'a> {
             (
                 Term {
                     features,
-                    weights: weights.into_vec(),
-                    deviations: deviations.into_vec(),
+                    weights: weights.0.into_owned(),
+                    deviations: deviations.0.into_owned(),
                     spreads,
                 }
                 .into(),

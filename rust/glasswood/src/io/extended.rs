@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 use bytemuck::{Pod, Zeroable};
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{DeserializeSeed, Error, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -126,23 +127,57 @@ impl<'de> Visitor<'de> for &mut Nested {
     }
 }
 
-/// Base64 of little-endian float64: half the size of decimals, and many times as quick.
+/// Numbers that are written as base64 of little-endian float64 if they are many: that is half the size
+/// of decimals, and many times as quick.
+#[derive(Default)]
 pub(super) struct Packed<'a>(pub Cow<'a, [f64]>);
+
+const MAX_LISTED: usize = 32;
+
+cfg_select! {
+    any(target_arch = "x86_64", target_arch = "aarch64") => {
+        use base64::engine::{Simd, general_purpose::PAD};
+        static BASE64: std::sync::LazyLock<Simd> = std::sync::LazyLock::new(|| Simd::standard(PAD));
+    }
+    _ => {
+        use base64::prelude::BASE64_STANDARD as BASE64;
+    }
+}
 
 impl Serialize for Packed<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.len() <= MAX_LISTED {
+            return Numbers::of(&self.0).serialize(serializer);
+        }
         let bytes = Vec::from_iter(self.0.iter().map(|value| value.to_le_bytes()));
-        serializer.serialize_str(&BASE64_STANDARD.encode(bytes.as_flattened()))
+        serializer.serialize_str(&BASE64.encode(bytes.as_flattened()))
     }
 }
 
 impl<'de> Deserialize<'de> for Packed<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes =
-            BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        deserializer.deserialize_any(Unpacker).map(|values| Packed(values.into()))
+    }
+}
+
+struct Unpacker;
+
+impl<'de> Visitor<'de> for Unpacker {
+    type Value = Vec<f64>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a list of numbers, or their base64")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<f64>, A::Error> {
+        Numbers::deserialize(SeqAccessDeserializer::new(items)).map(Numbers::into_vec)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Vec<f64>, E> {
+        let bytes = BASE64.decode(text).map_err(E::custom)?;
         match bytes.as_chunks() {
-            (values, []) => Ok(Packed(values.iter().copied().map(f64::from_le_bytes).collect())),
-            _ => Err(D::Error::invalid_length(bytes.len(), &"a multiple of 8 bytes")),
+            (values, []) => Ok(values.iter().copied().map(f64::from_le_bytes).collect()),
+            _ => Err(E::invalid_length(bytes.len(), &"a multiple of 8 bytes")),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::extended::Extended;
+use super::extended::{Extended, Packed};
 use super::foreign::check_trees;
 use crate::callback::BestRound;
 use crate::data::Schema;
@@ -44,8 +44,8 @@ type SetNumbers = HashMap<SetIdentity, usize>;
 /// The first four lists have an entry for each node, the others for each split, in node order.
 #[derive(Default, Serialize, Deserialize)]
 struct SavedTree {
-    value: Vec<f64>,
-    cover: Vec<f64>,
+    value: Packed<'static>,
+    cover: Packed<'static>,
     /// 0 for a leaf.
     left: Vec<usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -53,7 +53,7 @@ struct SavedTree {
     feature: Vec<usize>,
     rule: Vec<SavedRule>,
     missing_goes_left: Vec<bool>,
-    gain: Vec<f64>,
+    gain: Packed<'static>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,8 +123,8 @@ impl SavedTree {
     fn new(tree: &Tree, sets: &SetNumbers) -> Self {
         let mut saved = SavedTree { number: tree.numbers.clone(), ..SavedTree::default() };
         for Node { value, cover, split } in &tree.nodes {
-            saved.value.push(*value);
-            saved.cover.push(*cover);
+            saved.value.0.to_mut().push(*value);
+            saved.cover.0.to_mut().push(*cover);
             saved.left.push(split.as_ref().map_or(0, |split| split.left));
             let Some(split) = split else { continue };
             saved.feature.push(split.feature);
@@ -136,18 +136,28 @@ impl SavedTree {
                 },
             });
             saved.missing_goes_left.push(split.missing_goes_left);
-            saved.gain.push(split.gain);
+            saved.gain.0.to_mut().push(split.gain);
         }
         saved
     }
 
     fn restore(self, sets: &[(usize, CategorySet)]) -> Result<(Vec<Node>, Vec<u32>), &'static str> {
         let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
-        if [self.value.len(), self.cover.len()] != [count; 2]
-            || [self.feature.len(), self.rule.len(), self.missing_goes_left.len(), self.gain.len()]
-                != [splits; 4]
+        if [self.value.0.len(), self.cover.0.len()] != [count; 2]
+            || [
+                self.feature.len(),
+                self.rule.len(),
+                self.missing_goes_left.len(),
+                self.gain.0.len(),
+            ] != [splits; 4]
         {
             return Err("its lists differ in length");
+        }
+        if ![&self.value, &self.cover, &self.gain]
+            .iter()
+            .all(|all| all.0.iter().all(|own| own.is_finite()))
+        {
+            return Err("a value, cover or gain is not finite");
         }
         let rule = |(rule, feature): (SavedRule, &usize)| match rule {
             SavedRule::Threshold(threshold) => Ok(Rule::Threshold(threshold.0)),
@@ -165,9 +175,9 @@ impl SavedTree {
                 rule,
                 missing_goes_left: self.missing_goes_left[number],
                 left,
-                gain: self.gain[number],
+                gain: self.gain.0[number],
             });
-            Node { value: self.value[at], cover: self.cover[at], split }
+            Node { value: self.value.0[at], cover: self.cover.0[at], split }
         };
         Ok((self.left.into_iter().enumerate().map(node).collect(), self.number))
     }

@@ -67,6 +67,11 @@ impl Header {
     }
 }
 
+/// Whether it starts as [`write`] does, which spares a pass for its [`Header`].
+pub(super) fn is_current(bytes: &[u8]) -> bool {
+    bytes.starts_with(format!(r#"{{"format":"{FORMAT}","version":{VERSION},"#).as_bytes())
+}
+
 pub(super) fn read(header: Header, bytes: &[u8]) -> Result<SavedModel> {
     let version = header.version.unwrap_or_default();
     ensure!(version.as_u64() >= Some(VERSION), ModelFile, "{version} is not a format version");
@@ -75,6 +80,10 @@ pub(super) fn read(header: Header, bytes: &[u8]) -> Result<SavedModel> {
         ModelFile,
         "its format version is {version}, but this release reads version {VERSION}; upgrade Glasswood"
     );
+    read_current(bytes)
+}
+
+pub(super) fn read_current(bytes: &[u8]) -> Result<SavedModel> {
     let Document { attributes, schema, boosted_trees, ebm, .. } = parse(bytes)?;
     let SavedSchema { names, kinds, missing, convention } = schema;
     let schema =

@@ -48,6 +48,7 @@ impl SavedModel {
             [b'b', b'i', b'n', b'f', ..] | [0x80, ..] => Err(Error::ModelFile(
                 "it is a pickle or in XGBoost's old binary format; save it with save_model(\"model.json\")".to_owned(),
             )),
+            _ if format::is_current(bytes) => return format::read_current(bytes),
             _ => match format::parse::<format::Header>(bytes) {
                 Ok(header) if header.is_ours() => return format::read(header, bytes),
                 Ok(header) if header.ebm.is_some() => return interpret::read(bytes).map(SavedModel::Ebm),

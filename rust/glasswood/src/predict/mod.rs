@@ -12,7 +12,7 @@ mod tops;
 mod walk;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use options::{Output, PredictOptions};
 
@@ -34,7 +34,9 @@ pub(crate) struct Scorer {
     outputs: Vec<u32>,
     ranker: Ranker,
     walker: Walker,
-    tops: Tops,
+    /// Made from `trees` for the first block, since a service may never score one.
+    tops: OnceLock<Tops>,
+    trees: Vec<Arc<Tree>>,
 }
 
 /// One thread's working memory.
@@ -59,7 +61,8 @@ impl Scorer {
         Scorer {
             outputs,
             walker: Walker::new(trees, &ranker),
-            tops: Tops::new(trees, &ranker),
+            tops: OnceLock::new(),
+            trees: trees.to_vec(),
             ranker,
         }
     }
@@ -87,6 +90,7 @@ impl Scorer {
 
     fn add_to_block(&self, job: &Job, margins: &mut [f64], outputs: usize, scratch: &mut Scratch) {
         let Scratch { block, sums, .. } = scratch;
+        let tops = self.tops.get_or_init(|| Tops::new(&self.trees, &self.ranker));
         sums.resize(outputs, [0.0; BLOCK_ROWS]);
         for (row, margins) in margins.chunks_exact(outputs).enumerate() {
             sums.iter_mut().zip(margins).for_each(|(sums, margin)| sums[row] = *margin);
@@ -94,13 +98,13 @@ impl Scorer {
         vectorized!(job.simd, simd => self.ranker.read_block(simd, job, block));
         let mut exits = Plane([0; BLOCK_ROWS]);
         vectorized!(job.simd, simd => for tree in job.trees.clone() {
-            let (top, sums) = (&self.tops.trees[tree], &mut sums[self.outputs[tree] as usize]);
-            self.tops.find_exits(simd, top, block, &mut exits);
+            let (top, sums) = (&tops.trees[tree], &mut sums[self.outputs[tree] as usize]);
+            tops.find_exits(simd, top, block, &mut exits);
             let exits = bytemuck::cast_slice(&exits.0[..job.rows.len().next_multiple_of(8)]);
             if top.is_whole {
-                self.tops.add_values(simd, top, exits, sums);
+                tops.add_values(simd, top, exits, sums);
             } else {
-                self.walker.walk_block((tree, top.levels), (exits, self.tops.exit_nodes(top)), block, sums);
+                self.walker.walk_block((tree, top.levels), (exits, tops.exit_nodes(top)), block, sums);
             }
         });
         for (row, margins) in margins.chunks_exact_mut(outputs).enumerate() {

@@ -4,7 +4,6 @@
 //! values take: they rank lowest in one and highest in the other. Any split at a threshold is then
 //! one comparison of bytes.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use super::flags::Flagger;
 use super::{BLOCK_ROWS, Job};
 use crate::binning::Cuts;
 use crate::data::Schema;
+use crate::math::{from_sort_key, sort_key};
 use crate::tree::{Rule, Split, Tree};
 
 const SEGMENT: u32 = 255;
@@ -25,7 +25,7 @@ const SEGMENT: u32 = 255;
 pub(super) struct Plane(pub [i8; BLOCK_ROWS]);
 
 /// What a plane holds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 struct Ranking {
     /// A position in [`Ranker::ordered`].
     input: u32,
@@ -35,18 +35,10 @@ struct Ranking {
 }
 
 impl Ranking {
-    /// That of a split at a threshold, with the byte that a row's must be above.
-    fn of(split: &Split, ordered: &[(usize, Cuts)]) -> Option<(Ranking, u8)> {
-        let input = ordered.binary_search_by_key(&split.feature, |input| input.0).ok()?;
-        let (Rule::Threshold(threshold), cuts) = (&split.rule, &ordered[input].1) else {
-            return None;
-        };
-        let rank = cuts.partition_point(|cut| cut < threshold) as u32;
-        let missing = (cuts.len() as u32 + 1, if split.missing_goes_left { 0 } else { u8::MAX });
-        Some((
-            Ranking { input: input as u32, first_threshold: rank - rank % SEGMENT, missing },
-            (rank % SEGMENT) as u8,
-        ))
+    /// That of a split at the threshold of this rank among so many.
+    fn of(input: usize, [rank, thresholds]: [u32; 2], missing_goes_left: bool) -> Ranking {
+        let missing = (thresholds + 1, if missing_goes_left { 0 } else { u8::MAX });
+        Ranking { input: input as u32, first_threshold: rank - rank % SEGMENT, missing }
     }
 
     #[inline(always)]
@@ -54,6 +46,14 @@ impl Ranking {
         let local = rank.saturating_sub(self.first_threshold).min(SEGMENT) as u8;
         if rank == self.missing.0 { self.missing.1 } else { local }
     }
+}
+
+/// A split's feature, its threshold's place in the order of all floats, and where missing values go.
+type Test = (usize, u64, bool);
+
+fn test_of(split: &Split) -> Option<Test> {
+    let Rule::Threshold(threshold) = split.rule else { return None };
+    Some((split.feature, sort_key(threshold + 0.0), split.missing_goes_left))
 }
 
 /// What makes a row go right, given its byte in a split's plane.
@@ -66,10 +66,14 @@ pub(super) enum Condition {
 pub(super) struct Ranker {
     /// The features that are split at thresholds, in ascending order, with those as their cuts.
     ordered: Vec<(usize, Cuts)>,
-    /// One for each plane, in ascending order.
+    /// One for each plane, feature after feature.
     rankings: Vec<Ranking>,
     /// Each ordered feature's planes.
     planes_of: HashMap<usize, Range<usize>>,
+    /// Each test's plane, and the byte that a row's must be above.
+    tests: HashMap<Test, (u32, u8)>,
+    /// Each plane's byte for a zero, of which sparse rows are full.
+    zeros: Vec<u8>,
     /// Its planes follow those of the ranks.
     flagger: Flagger,
 }
@@ -93,40 +97,41 @@ pub(super) struct Row {
 impl Ranker {
     pub fn new(trees: &[Arc<Tree>], schema: &Schema) -> Self {
         let splits = trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split);
-        let mut thresholds: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
-        for split in splits.clone() {
-            if let Rule::Threshold(threshold) = split.rule {
-                thresholds.entry(split.feature).or_default().push(threshold);
+        let mut tests = HashMap::default();
+        splits.filter_map(test_of).for_each(|test| _ = tests.entry(test).or_insert((0, 0)));
+        let mut sorted = Vec::from_iter(tests.iter_mut().map(|(test, place)| (*test, place)));
+        sorted.sort_unstable_by_key(|own| own.0);
+        let (mut ordered, mut rankings, mut planes_of) =
+            (Vec::new(), Vec::new(), HashMap::default());
+        for own in sorted.chunk_by_mut(|a, b| a.0.0 == b.0.0) {
+            let (feature, first_plane) = (own[0].0.0, rankings.len());
+            let cuts = Vec::from_iter(
+                own.chunk_by(|a, b| a.0.1 == b.0.1).map(|same| from_sort_key(same[0].0.1)),
+            );
+            for (rank, same) in (0..).zip(own.chunk_by_mut(|a, b| a.0.1 == b.0.1)) {
+                for ((.., missing_goes_left), place) in same {
+                    let ranking =
+                        Ranking::of(ordered.len(), [rank, cuts.len() as u32], *missing_goes_left);
+                    // A run of thresholds has at most two planes, and they are the latest.
+                    let known =
+                        (0..rankings.len()).rev().take(2).find(|&at| rankings[at] == ranking);
+                    rankings.extend(known.is_none().then_some(ranking));
+                    **place = (known.unwrap_or(rankings.len() - 1) as u32, (rank % SEGMENT) as u8);
+                }
             }
-        }
-        let mut ordered = Vec::new();
-        for (feature, mut cuts) in thresholds {
-            cuts.sort_unstable_by(f64::total_cmp);
-            cuts.dedup();
+            planes_of.insert(feature, first_plane..rankings.len());
             ordered.push((feature, Cuts::new(cuts)));
         }
-        let rankings: foldhash::HashSet<_> =
-            splits.filter_map(|split| Some(Ranking::of(split, &ordered)?.0)).collect();
-        let (mut rankings, mut planes_of) = (Vec::from_iter(rankings), HashMap::default());
-        rankings.sort_unstable();
-        for (plane, ranking) in rankings.iter().enumerate() {
-            planes_of.entry(ordered[ranking.input as usize].0).or_insert(plane..plane).end += 1;
-        }
-        Ranker {
-            flagger: Flagger::new(trees, schema, rankings.len()),
-            ordered,
-            rankings,
-            planes_of,
-        }
+        let zeros =
+            rankings.iter().map(|own| own.byte(ordered[own.input as usize].1.rank(0.0))).collect();
+        let flagger = Flagger::new(trees, schema, rankings.len());
+        Ranker { ordered, rankings, planes_of, tests, zeros, flagger }
     }
 
     /// The plane that a split of this tree reads, and its condition.
     pub fn source(&self, tree: usize, split: &Split) -> (usize, Condition) {
-        if let Some((ranking, above)) = Ranking::of(split, &self.ordered) {
-            return (
-                self.rankings.partition_point(|other| *other < ranking),
-                Condition::Above(above),
-            );
+        if let Some((plane, above)) = test_of(split).map(|test| self.tests[&test]) {
+            return (plane as usize, Condition::Above(above));
         }
         let (plane, bit) = self.flagger.place(tree, split).expect("it has no threshold");
         (plane, Condition::HasBit(bit))
@@ -180,10 +185,14 @@ impl Ranker {
 
     /// Each plane's byte where a sparse table stores nothing. `known` keeps them through a call.
     fn implied<'k>(&self, job: &Job, known: &'k mut Vec<u8>) -> &'k [u8] {
-        let byte = |&ranking: &Ranking| {
-            self.byte_of(ranking, job.features.implied(self.ordered[ranking.input as usize].0))
+        let byte = |(&ranking, &zero): (&Ranking, &u8)| match job
+            .features
+            .implied(self.ordered[ranking.input as usize].0)
+        {
+            0.0 => zero,
+            other => self.byte_of(ranking, other),
         };
-        known.extend(self.rankings[known.len()..].iter().map(byte));
+        known.extend(self.rankings.iter().zip(&self.zeros).skip(known.len()).map(byte));
         known
     }
 

@@ -14,7 +14,7 @@ mod quadrature;
 
 pub(crate) use by_background::ByBackground;
 pub(crate) use by_cover::{ROW_MULTIPLE, add_by_cover};
-pub(crate) use plan::Plans;
+pub(crate) use plan::{Plan, Plans};
 
 use std::ops::Range;
 
@@ -61,8 +61,9 @@ impl Grid {
         &mut self.cells[column * self.stride..][..self.stride]
     }
 
-    pub fn clear(&mut self) {
-        self.cells.fill(0.0);
+    pub fn plus(mut self, other: &Grid) -> Grid {
+        self.cells.iter_mut().zip(&other.cells).for_each(|(own, other)| *own += other);
+        self
     }
 }
 
