@@ -4,7 +4,7 @@ PYTHON ?= python3
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test lint bench gallery
+.PHONY: demo test lint bench gallery packages
 
 demo: .venv/built
 	.venv/bin/python examples/pipeline.py
@@ -12,7 +12,7 @@ demo: .venv/built
 
 test: .venv/built .venv/group-dev
 	cargo test --package glasswood
-	.venv/bin/pytest -q
+	.venv/bin/pytest -q --numprocesses auto --dist loadfile
 
 lint: .venv/built .venv/group-dev
 	cargo fmt --all --check
@@ -20,6 +20,13 @@ lint: .venv/built .venv/group-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
+	.venv/bin/python -m mypy.stubtest glasswood._core --mypy-config-file pyproject.toml
+
+# Builds the wheel, the source package and the crate, and tries each way to install. It takes a while.
+packages: .venv/tools
+	cargo package --package glasswood
+	.venv/bin/maturin build --release --sdist --out dist
+	$(PYTHON) .ci/try_install.py dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"
 
 # Needs Chromium.
 gallery: .venv/built .venv/group-dev

@@ -83,7 +83,7 @@ REFUSED = {
     ),
     "predictions": ("{}().fit(X, y).predict(zeros(10**9, 3))", "8.0 GB"),
     "contributions": ("{}().fit(X, y).explain(zeros(10**9, 3))", "32.0 GB"),
-    "leaves": ("Trees().fit(X, y).apply(zeros(10**8, 3))", "40.0 GB"),
+    "leaves": ("Trees(n_estimators=100).fit(X, y).apply(zeros(10**8, 3))", "40.0 GB"),
     "interactions": (
         "quick({}).fit(zeros(2, 50_000), [0, 1]).explain(zeros(2, 50_000), interactions=True)",
         "40.0 GB; at most 10000 features",

@@ -76,7 +76,7 @@ def test_split_gains_equal_brute_force(trees, homes, round):
     left = y - (trees.predict(X, iteration_range=(0, round)) if round else y.mean())
 
     def score(rows):
-        return left[rows].sum() ** 2 / (rows.sum() + 1)
+        return left[rows].sum() ** 2 / (rows.sum() + trees.get_xgb_params()["reg_lambda"])
 
     def gain(cut):
         sides = (X["age"].to_numpy() < cut, X["age"].to_numpy() >= cut)

@@ -158,3 +158,10 @@ def test_the_manual_lists_all_of_xgboost(matrix):
         for name in listed(section, "refused"):
             with pytest.raises(AttributeError, match=name):
                 getattr(owner, name)
+
+
+def test_a_matrix_gives_back_what_it_was_given(matrix):
+    data = xgb.DMatrix(*matrix)
+    data.set_float_info("base_margin", matrix[1] / 2)
+    assert (data.num_row(), data.num_col()) == matrix[0].shape
+    assert data.get_base_margin().tolist() == (matrix[1] / 2).tolist()

@@ -82,7 +82,7 @@ class AdditiveModel(Estimator):
         return self._fitted.model
 
     @property
-    def _scored(self) -> _core.Scored:
+    def _scored(self) -> _core._Scored:
         return self._fitted.model, self.term_scores_, self.intercept_
 
     @property

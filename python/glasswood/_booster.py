@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -178,7 +177,8 @@ class Booster(TreeModel):
         """Writes `get_dump` to a file."""
         trees = self.get_dump(with_stats=with_stats, dump_format=dump_format)
         titled = "".join(f"booster[{at}]:\n{tree}" for at, tree in enumerate(trees))
-        Path(fout).write_text(titled if dump_format == "text" else f"[{','.join(trees)}]", "utf-8")
+        text = titled if dump_format == "text" else f"[{','.join(trees)}]"
+        _core.replace_file(fout, text.encode())
 
     def set_param(self, params: Given | str, value: Any = None) -> None:
         """Sets parameters for coming rounds, from a callback too. `predict` obeys `nthread`."""

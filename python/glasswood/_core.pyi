@@ -5,6 +5,33 @@ from typing import Any, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = [
+    "PARAMETER_NAMES",
+    "SIMD_LEVEL",
+    "Calibration",
+    "Column",
+    "Ebm",
+    "Forest",
+    "Params",
+    "Portable",
+    "Request",
+    "Table",
+    "__version__",
+    "check_shape",
+    "choose",
+    "ebm_defaults",
+    "fold_numbers",
+    "is_maximized",
+    "load",
+    "predict_directly",
+    "replace_file",
+    "split_gains",
+    "strongest",
+    "train",
+    "train_ebm",
+    "with_complements",
+]
+
 type _Floats = NDArray[np.float64]
 type _History = list[tuple[str, str, list[float], list[float]]]
 
@@ -148,11 +175,11 @@ class Calibration:
     def rows(self) -> list[list[float]]: ...
     def intervals(self, predictions: _Floats, coverage: float) -> _Floats: ...
 
-type Scored = Forest | tuple[Ebm, Sequence[Any], Any]
+type _Scored = Forest | tuple[Ebm, Sequence[Any], Any]
 
 @final
 class Portable:
-    def __new__(cls, scored: Scored, output: str) -> Self: ...
+    def __new__(cls, scored: _Scored, output: str) -> Self: ...
     def to_sql(
         self, dialect: str, columns: Sequence[str], offsets: Sequence[str | float]
     ) -> list[str]: ...
@@ -174,7 +201,7 @@ class Portable:
 class Request:
     def __new__(
         cls,
-        model: Scored,
+        model: _Scored,
         table: Table,
         rounds: tuple[int, int] | None,
         base_margin: _Floats | float | None,
@@ -197,7 +224,7 @@ def load(path: str | PathLike[str]) -> Forest | Ebm: ...
 def replace_file(path: str | PathLike[str], bytes: bytes) -> None: ...
 def check_shape(shape: Sequence[int]) -> None: ...
 def predict_directly(
-    scored: Scored, rows: object, output: str, threads: int, names: object = None
+    scored: _Scored, rows: object, output: str, threads: int, names: object = None
 ) -> _Floats | None: ...
 def ebm_defaults(is_classifier: bool) -> str: ...
 def train_ebm(

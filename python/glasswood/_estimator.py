@@ -165,7 +165,7 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         return _labels.per_class(chances, len(self.classes_))
 
     def _likeliest(self, margins: Floats) -> NDArray[Any]:
-        return self.classes_.take(_labels.likeliest(margins, len(self.classes_)))
+        return np.asarray(self.classes_.take(_labels.likeliest(margins, len(self.classes_))))
 
 
 class Regressor(RegressorMixin):  # type: ignore[misc]

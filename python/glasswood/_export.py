@@ -4,14 +4,16 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 
 from . import _core
 from ._dataset import offset_columns
-from ._model import Model
 from .errors import ParameterError
+
+if TYPE_CHECKING:
+    from ._model import Model
 
 
 @dataclasses.dataclass(frozen=True)

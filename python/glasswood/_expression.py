@@ -36,7 +36,7 @@ class _Snapshot(Model):
         return self._held[0] if isinstance(self._held, tuple) else self._held
 
     @property
-    def _scored(self) -> _core.Scored:
+    def _scored(self) -> _core._Scored:
         return self._held
 
     @property

@@ -5,8 +5,7 @@ from typing import Any
 
 from . import _core
 from ._booster import Booster
-
-ESTIMATOR = "estimator"
+from ._model import ESTIMATOR
 
 
 def load(path: str | PathLike[str]) -> Any:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 type Rounds = tuple[int, int] | None
 
+ESTIMATOR = "estimator"
 RENAMES = "renamed_columns"
 
 
@@ -34,7 +35,7 @@ class Model:
         raise NotImplementedError
 
     @property
-    def _scored(self) -> _core.Scored:
+    def _scored(self) -> _core._Scored:
         """The model as it scores now."""
         raise NotImplementedError
 

@@ -1,10 +1,8 @@
 """Lists and dictionaries that refuse a write which would change nothing but themselves."""
 
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
-
-_Value = TypeVar("_Value")
 
 
 def _refuse(*_: Any) -> NoReturn:
@@ -28,7 +26,7 @@ class _Dict(dict[Any, Any]):
         return dict, (dict(self),)
 
 
-def read_only[Value](value: _Value) -> _Value:
+def read_only[Value](value: Value) -> Value:
     """The same nested lists, tuples, dictionaries and arrays. Copies of them are plain."""
     frozen: Any = value
     if isinstance(value, np.ndarray):

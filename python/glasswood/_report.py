@@ -194,7 +194,7 @@ def _add_features(page: Page, everyone: dict[str, Rows], whys: dict[str, Explana
                 )
 
     def shapes(why: Any) -> Iterator[tuple[str, _style.Figure]]:
-        order = [at for at in np.argsort(-why.importances).tolist() if len(why.axes[at]) <= 2]
+        order = why._drawable()
         return ((why.feature_names[at], plot.shape(why, at)) for at in order[:_MOST_ENTRIES])
 
     ranked = sorted(strengths, key=lambda name: -strengths[name])

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from . import _core
+from ._term_explanations import members
 
 
 def scorecard(model: _core.Ebm, outputs: list[Any] | None) -> pl.DataFrame:
@@ -37,10 +38,7 @@ def _rows(
 def _bin_names(model: _core.Ebm, feature: int, order: int) -> list[str]:
     bins = model.bins(feature)[2][:order][-1]
     if isinstance(bins, dict):
-        members: list[list[str]] = [[] for _ in range(max(bins.values(), default=0))]
-        for category, at in bins.items():
-            members[at - 1].append(_quoted(category))
-        inner = [", ".join(names) for names in members]
+        inner = [", ".join(map(_quoted, names)) for names in members(bins)]
     else:
         edges = ["-inf", *model.format_cuts(feature, bins.tolist()), "inf"]
         inner = [f"[{low}, {high})" for low, high in itertools.pairwise(edges)]

@@ -7,8 +7,6 @@ import webbrowser
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from . import plot
 from ._explanation import Explanation
 from ._page import Page
@@ -72,7 +70,7 @@ def _figure(what: Any, key: Any) -> Figure | None:
 
 def _add_list(page: Page, why: Any) -> None:
     if isinstance(why, GlobalExplanation):
-        order = [at for at in np.argsort(-why.importances).tolist() if len(why.axes[at]) <= 2]
+        order = why._drawable()
         entries = ((why.feature_names[at], plot.shape(why, at)) for at in order)
         noun, count, summary = (
             "Terms",

@@ -1,13 +1,12 @@
 """Whatever users pass as rows to fit on: a frame, or one of the kinds of stream."""
 
 import itertools
+import os
 import pickle
 import re
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ._frames import Frame, as_frame, is_instance
@@ -16,7 +15,7 @@ from ._streams import Stream, frames, is_batch
 # Up to this size, a query's result or an iterator's batches stay in memory.
 MAX_HELD_BYTES = 128 << 20
 # A plan with any of these may give another order or other last digits each time that it runs.
-_UNSTEADY = re.compile(
+_UNSTEADY = (
     r"AGGREGATE|JOIN|UNIQUE|SORT|TOP.?K|PYTHON|OPAQUE|python_udf|maintain_order: false|"
     r"\.(sample\w*|shuffle|unique|mode|value_counts|top_k\w*|sort_by|sum|mean|std|var|over)\("
 )
@@ -57,8 +56,10 @@ class DataIter:
 class _Spool:
     """Keeps batches that can be read only once, in a file that has no name."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._file = tempfile.SpooledTemporaryFile(MAX_HELD_BYTES, dir=folder and str(folder))  # noqa: SIM115
+    def __init__(self, folder: str | None) -> None:
+        import tempfile
+
+        self._file = tempfile.SpooledTemporaryFile(MAX_HELD_BYTES, dir=folder)  # noqa: SIM115
         if folder is not None:
             self._file.rollover()
         self._starts: list[int] = []
@@ -86,7 +87,7 @@ def as_rows(data: Any, kept: Sequence[Any] = ()) -> Frame:
     if is_instance(data, "polars", "LazyFrame"):
         return _of_query(data, kept)
     if isinstance(data, DataIter) and data.cache_prefix is not None:
-        return _read_once(data._read(), kept, Path(data.cache_prefix).parent)
+        return _read_once(data._read(), kept, os.path.dirname(os.path.abspath(data.cache_prefix)))
     if isinstance(data, DataIter):
         return _read_often(data._read(), data._read, kept)
     if isinstance(data, Iterator):
@@ -108,7 +109,7 @@ def _read_often(
     return Stream(frames(first), lambda: frames(again()), kept).unless_sparse()
 
 
-def _read_once(batches: Iterable[Any], kept: Sequence[Any], folder: Path | None = None) -> Frame:
+def _read_once(batches: Iterable[Any], kept: Sequence[Any], folder: str | None = None) -> Frame:
     spool = _Spool(folder)
     return Stream(spool.keep(frames(batches)), spool, kept).unless_sparse()
 
@@ -124,6 +125,6 @@ def _of_query(query: Any, kept: Sequence[Any]) -> Frame:
     else:
         return as_frame(pl.concat(held) if held else query.clear().collect())
     first = itertools.chain((held.pop(0) for _ in range(len(held))), rest)
-    if _UNSTEADY.search(query.explain()):
+    if re.search(_UNSTEADY, query.explain()):
         return _read_once(first, kept)
     return _read_often(first, query.collect_batches, kept)

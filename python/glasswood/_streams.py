@@ -155,7 +155,9 @@ def frames(batches: Iterable[Any]) -> Iterator[Frame]:
         match batch:
             case tuple((X, dict(brought))):
                 pass
-            case (X, *rest) if len(rest) <= 2 and (isinstance(batch, tuple) or is_batch(batch)):
+            case tuple((X, *rest)) | list((X, *rest)) if len(rest) <= 2 and (
+                isinstance(batch, tuple) or is_batch(batch)
+            ):
                 brought = dict(zip(("label", "weight"), rest, strict=False))
             case X:
                 brought = {}

@@ -48,6 +48,10 @@ class GlobalExplanation(_Terms):
     axes: list[list[list[Any]]]
     """For each term and feature, the edges of its inner bins, or their categories."""
 
+    def _drawable(self) -> list[int]:
+        """The terms of one or two features, most important first."""
+        return [at for at in np.argsort(-self.importances).tolist() if len(self.axes[at]) <= 2]
+
     def data(self, key: int | str | None = None) -> dict[str, Any]:
         """All terms' importances, or for one term its inner bins with their scores."""
         if key is None:
@@ -146,7 +150,14 @@ def axis_names(
         if kind in ("Date", "Datetime"):
             edges = np.clip(edges, *_CALENDAR).tolist()
         return decode(edges, kind).to_list()
-    members: list[list[str]] = [[] for _ in range(max(bins.values(), default=0))]
+    return [
+        ", ".join(names) if len(names) <= 3 else f"{len(names)} others" for names in members(bins)
+    ]
+
+
+def members(bins: dict[str, int]) -> list[list[str]]:
+    """The categories in each bin."""
+    groups: list[list[str]] = [[] for _ in range(max(bins.values(), default=0))]
     for category, at in bins.items():
-        members[at - 1].append(category)
-    return [", ".join(names) if len(names) <= 3 else f"{len(names)} others" for names in members]
+        groups[at - 1].append(category)
+    return groups

@@ -2,8 +2,7 @@
 
 import operator
 from collections.abc import Iterator
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,4 +106,4 @@ class TreeModel(Model):
 
 
 def _format(path: str | PathLike[str]) -> str:
-    return "json" if Path(path).suffix.lower() == ".json" else "ubj"
+    return "json" if fspath(path).lower().endswith(".json") else "ubj"

@@ -5,9 +5,9 @@ import pickle
 import time
 from collections.abc import Callable, Sequence
 from os import PathLike
-from pathlib import Path
 
 from ._booster import Booster
+from ._core import replace_file
 from ._parameters import whole_number
 from .errors import ParameterError
 
@@ -154,6 +154,8 @@ class TrainingCheckPoint(TrainingCallback):
         as_pickle: bool = False,
         interval: int = 100,
     ) -> None:
+        from pathlib import Path
+
         self.directory = Path(directory)
         self.name = name
         self.as_pickle = as_pickle
@@ -166,10 +168,7 @@ class TrainingCheckPoint(TrainingCallback):
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         rounds = model.num_boosted_rounds()
         if rounds % self.interval == 0 and self.as_pickle:
-            # Renamed once whole, so that a crash leaves no broken checkpoint.
-            unfinished = self.directory / f".{self.name}_{rounds}.part"
-            unfinished.write_bytes(pickle.dumps(model))
-            unfinished.replace(self.directory / f"{self.name}_{rounds}.pkl")
+            replace_file(self.directory / f"{self.name}_{rounds}.pkl", pickle.dumps(model))
         elif rounds % self.interval == 0:
             model.save(self.directory / f"{self.name}_{rounds}.json")
         return False

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,7 @@ from . import _core, _labels, _vectors, _wishes
 from ._additive import AdditiveModel, has_labels, offset
 from ._estimator import Classifier, Part, Regressor, as_seed, check_saved, eval_parts, restoring
 from ._hooks import Hooks, as_log, check_callbacks
-from ._loading import ESTIMATOR
-from ._model import RENAMES
+from ._model import ESTIMATOR, RENAMES
 from ._progress import ProgressBar
 from ._vectors import Floats
 from .callbacks import (
@@ -312,10 +311,7 @@ class ExplainableBoostingClassifier(Classifier, _ExplainableBoosting):
         return self._predict(X, "margin", offset(init_score, base_margin), None)
 
 
-_Model = TypeVar("_Model", bound=_ExplainableBoosting)
-
-
-def merge_ebms[Model: _ExplainableBoosting](models: Iterable[_Model]) -> _Model:
+def merge_ebms[Model: _ExplainableBoosting](models: Iterable[Model]) -> Model:
     """The EBM whose bags are those of all `models`, with all their cuts, categories and terms.
 
     Its margin is the mean of theirs, weighted by their `bag_weights_`. They must have the same

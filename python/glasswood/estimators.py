@@ -15,8 +15,7 @@ from ._booster import Booster
 from ._custom import EstimatorMetrics
 from ._dataset import QUERY_COLUMN
 from ._estimator import Classifier, Part, Regressor, check_saved, eval_parts, restoring
-from ._loading import ESTIMATOR
-from ._model import Rounds
+from ._model import ESTIMATOR, Rounds
 from ._sources import as_rows
 from ._vectors import Floats
 from .errors import ModelFileError, ParameterError

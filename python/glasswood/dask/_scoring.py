@@ -84,7 +84,9 @@ def _explained(
     output: int | None, background: Any, model: Any, X: Any, margin: Any
 ) -> NDArray[Any]:
     values = np.moveaxis(model._shapley(X, background, False, margin, None)[0], 1, 2)
-    return values if output is None and values.shape[2] > 1 else values[:, :, output or 0]
+    return np.asarray(
+        values if output is None and values.shape[2] > 1 else values[..., output or 0]
+    )
 
 
 def _mapped(client: Any, model: Model, X: Any, margin: Any, score: _Score, names: Any) -> Any:

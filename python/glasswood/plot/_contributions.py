@@ -255,7 +255,7 @@ def _ranks(cells: Any) -> Floats:
     values = np.full(len(cells), np.nan) if scale is None else scale.values
     present = np.sort(values[~np.isnan(values)])
     if not len(present) or present[0] == present[-1]:
-        return np.where(np.isnan(values), np.nan, 0.5)
+        return np.asarray(np.where(np.isnan(values), np.nan, 0.5))
     middles = np.searchsorted(present, values) + np.searchsorted(present, values, "right") * 1.0
     middles[np.isnan(values)] = np.nan
     ranks: Floats = (middles - np.nanmin(middles)) / (np.nanmax(middles) - np.nanmin(middles))

@@ -45,7 +45,7 @@ def learning_curves(source: Any, *, best_round: int | None = None) -> Figure:
     is_ebm = hasattr(source, "term_scores_")
     unit = "pass" if is_ebm else "round"
     layout["xaxis"] = {"title": {"text": unit}, "anchor": f"y{len(metrics)}", "zeroline": False}
-    layout["xaxis"]["range"] = np.array([-0.02, 1.02]) * max(rounds[-1], best, 1)
+    layout["xaxis"]["range"] = np.array([-0.02, 1.02]) * max(int(rounds[-1]), int(best), 1)
     figure = _style.figure(traces, "Learning curves", [f"the best {unit} is {best}"], **layout)
     return figure.add_shape(type="line", x0=best, x1=best, y0=0, y1=1, yref="paper", line=DOTTED)
 

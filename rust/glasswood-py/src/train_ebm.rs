@@ -101,7 +101,7 @@ pub fn train_ebm(
     hooks: Hooks,
 ) -> PyResult<(PyEbm, History)> {
     let params = EbmParams::default()
-        .parse(params.iter().map(|(name, value)| (&**name, &**value)))
+        .updated(params.iter().map(|(name, value)| (&**name, &**value)))
         .map_err(raise)?;
     let types = wishes.types.into_iter().map(|(feature, kind)| Ok((feature, kind.convert()?)));
     let (types, bags) = (

@@ -38,7 +38,7 @@ pub enum Error {
     /// An [`Interrupt`](crate::Interrupt) was raised.
     #[error("interrupted")]
     Interrupted,
-    /// A [`Callback`](crate::Callback) failed.
+    /// Your own code failed: a [`Callback`](crate::Callback), a reader of batches or a cluster.
     #[error("a callback failed: {0}")]
     Callback(#[source] Box<dyn std::error::Error + Send + Sync>),
 }

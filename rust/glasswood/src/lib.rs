@@ -1,7 +1,8 @@
 //! Gradient-boosted trees with XGBoost's parameters: fast, and the same to the bit on any number
 //! of threads and any instruction set. [`Forest::explain`] gives exact Shapley values, and
 //! [`Forest::load`] reads XGBoost's and LightGBM's models too. [`EbmTrainer`] fits an Explainable
-//! Boosting Machine, with InterpretML's parameters, from the same data.
+//! Boosting Machine, with InterpretML's parameters, from the same data. [`Chooser`] picks the
+//! trees' parameters for you. The default feature `arrow` reads columns of `arrow-array` 60 in place.
 //!
 //! ```
 //! use glasswood::{Column, Dataset, EarlyStopping, Forest, Objective, Params, Table, Trainer};
@@ -31,10 +32,15 @@
 //! assert_eq!(Forest::load(&path)?.predict(&valid)?, probabilities);
 //! # Ok::<(), glasswood::Error>(())
 //! ```
+//!
+//! The Python package reads and writes the same files. Its classifiers number their labels in
+//! ascending order, so a binary model predicts the later one; the labels are in the JSON attribute
+//! `estimator`, under `classes`. Trees that were saved here load there as a `Booster`, and an EBM as
+//! an estimator whose classes are 0, 1 and so on.
 
 #![warn(missing_docs)]
 
-// Each group uses only the groups above it.
+// No module uses a later group.
 mod error;
 mod math;
 mod memory;

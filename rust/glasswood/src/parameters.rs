@@ -75,7 +75,8 @@ macro_rules! parameters {
             }
 
             /// The names of the parameters that differ from another's.
-            pub fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
+            #[allow(dead_code, reason = "only trees have a chooser")]
+            pub(crate) fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
                 [$((stringify!($name), self.$name != other.$name),)+]
                     .into_iter()
                     .filter_map(|(name, differs)| differs.then_some(name))

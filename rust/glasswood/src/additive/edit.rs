@@ -15,6 +15,7 @@ impl Ebm {
     }
 
     /// Replaces a term's [`Term::weights`] and [`Term::deviations`].
+    #[doc(hidden)]
     pub fn set_statistics(
         &mut self,
         term: usize,

@@ -1,10 +1,11 @@
 //! Several models as one, whose bags are all of theirs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 
 use super::binning::Parts;
 use super::{Binning, Ebm, EbmFeature, Structure, Term};
-use crate::data::{Category, FeatureKind};
+use crate::data::FeatureKind;
 use crate::error::{Error, Result, ensure};
 
 /// Scores over all terms, outputs and bags. A merge holds about 16 bytes for each.
@@ -149,29 +150,15 @@ fn sum(a: &[f64], b: &[f64]) -> Vec<f64> {
 }
 
 fn common_kind(models: &[&Ebm], feature: usize) -> Result<FeatureKind> {
-    let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
-    let mut common = FeatureKind::Empty;
+    let (mut common, column) = (FeatureKind::Empty, models[0].schema().label(feature));
     for kind in models.iter().map(|model| &model.schema().kinds[feature]) {
-        match (&mut common, kind) {
-            (_, FeatureKind::Empty) => {}
-            (FeatureKind::Empty, _) => common = kind.clone(),
-            (FeatureKind::Categorical(all), FeatureKind::Categorical(more))
-            | (FeatureKind::Coded(all), FeatureKind::Coded(more))
-                if is_text(all) == is_text(more) =>
-            {
-                all.extend_from_slice(more);
-                all.sort_unstable();
-                all.dedup();
-            }
-            _ => {
-                let column = models[0].schema().label(feature);
-                ensure!(
-                    common == *kind,
-                    Parameter,
-                    "{column} differs in type between the models to merge"
-                );
-            }
-        }
+        let is_alike = [&common, kind].contains(&&FeatureKind::Empty)
+            || discriminant(&common) == discriminant(kind);
+        ensure!(
+            is_alike && common.absorb(kind.clone()),
+            Parameter,
+            "{column} differs in type between the models to merge"
+        );
     }
     Ok(common)
 }

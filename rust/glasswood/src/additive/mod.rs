@@ -194,7 +194,7 @@ impl<Scores: AsRef<[f64]>> Ebm<Scores> {
         &self.structure.bags
     }
 
-    /// A term's table.
+    /// A term's table. Like all that take a term and cannot fail, it panics if there is no such term.
     pub fn scores(&self, term: usize) -> &[f64] {
         self.scores[term].as_ref()
     }

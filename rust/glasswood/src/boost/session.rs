@@ -244,7 +244,7 @@ impl<'a> Session<'a> {
     }
 }
 
-fn check_size(data: &Dataset, outputs: usize, parallel_trees: usize) -> Result<()> {
+pub(super) fn check_size(data: &Dataset, outputs: usize, parallel_trees: usize) -> Result<()> {
     ensure!(
         outputs.saturating_mul(parallel_trees) <= MAX_TREES_PER_ROUND,
         TooLarge,

@@ -110,6 +110,18 @@ impl From<&str> for Category {
     }
 }
 
+impl From<String> for Category {
+    fn from(text: String) -> Self {
+        Category::Text(text)
+    }
+}
+
+impl From<i64> for Category {
+    fn from(value: i64) -> Self {
+        Category::Integer(value)
+    }
+}
+
 impl From<u64> for Category {
     fn from(value: u64) -> Self {
         i64::try_from(value)
@@ -185,7 +197,7 @@ impl<'a> Column<'a> {
         Column { content: Content::Levels(levels), ..Self::numbers(codes) }
     }
 
-    /// Categories given as positions in `levels`. A negative position is missing.
+    /// Categories given as positions in `levels`. Any other position, such as −1, is missing.
     ///
     /// ```
     /// assert_eq!(glasswood::Column::categories([1, -1, 0], ["Fiji", "Peru"]).len(), 3);

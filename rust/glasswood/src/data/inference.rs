@@ -59,6 +59,7 @@ impl Schema {
         weights: Option<&[f64]>,
         is_coded: impl Fn(usize) -> bool + Sync,
     ) -> Result<Schema> {
+        // A change of type is left to be the error that it is at prediction.
         let is_open =
             |kind: &FeatureKind| *kind == FeatureKind::Empty || kind.categories().is_some();
         table.visit_batches(|first, batch| {
@@ -71,13 +72,13 @@ impl Schema {
                     let is_coded = is_coded(feature)
                         || matches!(kind, FeatureKind::Coded(_))
                         || batch.is_declared_categorical(column);
-                    infer_kind(batch, column, is_coded, counts).map(|found| absorb(kind, found))
+                    infer_kind(batch, column, is_coded, counts).map(|found| _ = kind.absorb(found))
                 },
             )?;
             self.check_counts().map(|()| self.kinds.iter().any(is_open))
         })?;
-        let absorb_all = |own: &mut Vec<_>, others: Vec<_>| {
-            own.iter_mut().zip(others).for_each(|(own, other)| absorb(own, other))
+        let absorb_all = |own: &mut Vec<FeatureKind>, others: Vec<_>| {
+            own.iter_mut().zip(others).for_each(|(own, other)| _ = own.absorb(other))
         };
         self.kinds = table.peers().join(self.kinds, absorb_all)?;
         self.check_counts().map(|()| self)
@@ -93,23 +94,26 @@ impl Schema {
     }
 }
 
-/// A change of type is left to be the error that it is at prediction.
-fn absorb(kind: &mut FeatureKind, found: FeatureKind) {
-    use FeatureKind::*;
-    let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
-    match (kind, found) {
-        (kind @ Empty, found) => *kind = found,
-        (Categorical(known) | Coded(known), Categorical(mut new) | Coded(mut new))
-            if is_text(known) == is_text(&new) =>
-        {
-            new.retain(|category| known.binary_search(category).is_err());
-            if !new.is_empty() {
-                // This sort merges two ascending runs in linear time.
-                known.append(&mut new);
-                known.sort();
+impl FeatureKind {
+    /// Takes on another's categories, or its type if this has none. Says whether the two go together.
+    pub(crate) fn absorb(&mut self, other: FeatureKind) -> bool {
+        use FeatureKind::*;
+        let is_text = |all: &[Category]| matches!(all.last(), Some(Category::Text(_)));
+        match (self, other) {
+            (own @ Empty, other) => *own = other,
+            (Categorical(known) | Coded(known), Categorical(mut new) | Coded(mut new))
+                if is_text(known) == is_text(&new) =>
+            {
+                new.retain(|category| known.binary_search(category).is_err());
+                if !new.is_empty() {
+                    // This sort merges two ascending runs in linear time.
+                    known.append(&mut new);
+                    known.sort();
+                }
             }
+            (own, other) => return other == Empty || *own == other,
         }
-        _ => {}
+        true
     }
 }
 

@@ -112,6 +112,7 @@ impl Schema {
     }
 
     /// A feature's name. If there are none: `f0` and so on, or in an EBM `feature_0000`.
+    /// It may panic if there is no such feature.
     pub fn name(&self, feature: usize) -> String {
         match &self.names {
             Some(names) => names[feature].clone(),
@@ -121,6 +122,7 @@ impl Schema {
     }
 
     /// Whether a space in a column's name matches an underscore in a feature's, as in LightGBM.
+    #[doc(hidden)]
     pub fn reads_spaces_as_underscores(&self) -> bool {
         self.convention == Convention::Lightgbm
     }

@@ -44,7 +44,7 @@ impl<'a> Counted<'a> {
     }
 }
 
-/// Features to fit on or predict from. It borrows its data, which is never copied or changed.
+/// Features to fit on or predict from. It borrows numbers, which are never copied or changed.
 ///
 /// ```
 /// use glasswood::{Column, Table};
@@ -82,6 +82,7 @@ impl<'a> Table<'a> {
     }
 
     /// Refuses a shape (rows, columns) that is past the limits, before any work is spent on it.
+    #[doc(hidden)]
     pub fn check_shape([rows, columns]: [usize; 2]) -> Result<()> {
         ensure!(
             rows as u64 <= MAX_ROWS && columns <= MAX_COLUMNS,

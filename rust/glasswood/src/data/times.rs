@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveTime, TimeDelta};
 
 use super::column::{Category, Quantity};
 
-pub(super) const DAY: f64 = 86_400.0;
+pub(crate) const DAY: f64 = 86_400.0;
 
 impl Quantity {
     /// A threshold as text that divides the values as it does.

@@ -44,7 +44,7 @@ parameters! {
     ///
     /// let built = EbmParams::default().objective(Loss::Gamma).interactions(Interactions::Count(4));
     /// let texts = [("objective", "gamma_deviance"), ("interactions", "4")];
-    /// assert_eq!(built, EbmParams::default().parse(texts)?);
+    /// assert_eq!(built, EbmParams::default().updated(texts)?);
     /// # Ok::<(), glasswood::Error>(())
     /// ```
     #[derive(Serialize)]
@@ -111,7 +111,8 @@ parameters! {
 }
 
 impl EbmParams {
-    /// The defaults for classification.
+    /// The defaults for classification, which differ in five: the log loss, 3 pairs per feature, a
+    /// learning rate of 0.015, 150 smoothing rounds and a `min_hessian` of 1e-4.
     pub fn classifier() -> Self {
         EbmParams {
             objective: Loss::LogLoss,
@@ -124,7 +125,7 @@ impl EbmParams {
     }
 
     /// Sets parameters by name. The text `None` changes nothing.
-    pub fn parse<'a>(self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+    pub fn updated<'a>(self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let params = self.with_texts(pairs)?;
         params.validate()?;
         Ok(params)

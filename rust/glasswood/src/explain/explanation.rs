@@ -37,6 +37,8 @@ impl ExplainOptions<'_> {
 }
 
 /// Contributions to the margins of some rows. With the base value, a row's add up to its margin.
+///
+/// Its methods panic if a row or an output is out of range.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -64,7 +66,8 @@ impl Explanation {
         self.with_base(row, output)[self.features]
     }
 
-    /// The `count` features that move a margin most, strongest first.
+    /// The positions of the `count` features that move a margin most, strongest first.
+    /// [`Schema::name`](crate::Schema::name) gives their names.
     pub fn top(&self, row: usize, output: usize, count: usize) -> Vec<usize> {
         strongest(self.values(row, output), count)
     }
@@ -85,6 +88,7 @@ impl Explanation {
 }
 
 /// The positions of the `count` values of largest magnitude, largest first; ties go by position.
+#[doc(hidden)]
 pub fn strongest(values: &[f64], count: usize) -> Vec<usize> {
     let rank = |&at: &usize| (Reverse(values[at].abs().to_bits()), at);
     let mut positions: Vec<usize> = (0..values.len()).collect();

@@ -6,7 +6,7 @@ use crate::memory::Growth;
 use crate::sum::power_of_two_below;
 use crate::tree::{Node, Rule, Tree};
 
-/// The trees of a [`Portable`], with a node for each comparison.
+/// The trees of a [`Portable`], as the lists of ONNX's `TreeEnsembleRegressor`.
 ///
 /// A set of categories is a chain of tests for equality. These take a [`Reading::Category`] as its
 /// position plus one, and any other value as the number of categories plus one.

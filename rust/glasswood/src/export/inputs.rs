@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::data::{Category, Convention, FeatureKind, Quantity, Schema};
+use crate::data::{Category, Convention, DAY, FeatureKind, Quantity, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::math::{from_sort_key, sort_key};
 use crate::tree::{Rule, Split};
-
-const DAY: f64 = 86_400.0;
 
 /// What a column must equal to be each of a feature's categories.
 #[derive(Clone, Debug, PartialEq)]

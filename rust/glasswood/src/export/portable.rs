@@ -84,7 +84,7 @@ impl Portable {
         self.signals.len() - 1
     }
 
-    /// Those of a categorical feature.
+    /// The [`Levels`] of a categorical feature.
     pub fn levels(&self, feature: usize) -> Result<Levels> {
         self.schema.check_feature(feature)?;
         self.schema.levels(feature)

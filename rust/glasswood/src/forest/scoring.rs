@@ -18,6 +18,9 @@ const MIN_PARALLEL_WORK: usize = 100_000;
 
 impl Forest {
     /// One value per row, or with several outputs one per row and output, row after row.
+    ///
+    /// Columns match by name, in any order, and others are ignored; without names on both sides they
+    /// match by position. A category that training lacked counts as missing.
     pub fn predict(&self, table: &Table) -> Result<Vec<f64>> {
         self.predict_with(table, Output::Prediction, &PredictOptions::default())
     }
@@ -97,6 +100,7 @@ impl Forest {
     }
 
     /// The positions of the trees of some rounds, or of all.
+    #[doc(hidden)]
     pub fn trees_in(&self, rounds: Option<Range<usize>>) -> Result<Range<usize>> {
         let Some(Range { start, end }) = rounds else { return Ok(0..self.trees.len()) };
         let count = self.rounds();

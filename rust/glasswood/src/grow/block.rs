@@ -14,9 +14,12 @@ use crate::sum::Pair;
 
 /// Fewer rows' gradients stay in the cache without help.
 const MIN_ROWS_TO_PREFETCH: usize = 1 << 17;
+/// Up to so many entries of a sparse feature, trying every split is quicker than bounding them.
+const FEW_ENTRIES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Scratch {
+    pairs: Vec<Pair>,
     listed: listed::Scratch,
     entries: Vec<Entry>,
     order: Vec<u64>,
@@ -85,7 +88,7 @@ impl Growth<'_, '_> {
         columns: &ColumnSample,
     ) {
         let histograms = &self.grower.histograms;
-        let Scratch { listed, entries, order } = &mut *self.grower.scratch.get();
+        let Scratch { pairs, listed, entries, order } = &mut *self.grower.scratch.get();
         let (limits, level) = (self.settings.categories, histograms.runtime.simd);
         let signed = inlined!(|feature| (feature, self.constraints.sign(feature)));
         let codes = inlined!(|feature| self.codes(feature));
@@ -112,7 +115,9 @@ impl Growth<'_, '_> {
                         let implied = codes(feature).implied.map(|bin| (bin, search.total));
                         let entries = categorical::present(items, count, implied, entries);
                         categorical::search(search, (feature, count), entries, limits, order);
-                    } else {
+                    } else if items.len() > FEW_ENTRIES
+                        || may_improve(search, &items, codes(feature), items.iter().map(|entry| entry.sums))
+                    {
                         listed::search(
                             simd,
                             search,
@@ -124,9 +129,17 @@ impl Growth<'_, '_> {
                 }
             }),
             BlockSums::Sorted(list) => vectorized!(level, simd => {
-                for (feature, items) in list.features().filter(|(at, _)| columns.contains(*at)) {
-                    let items = (&list.items[items], &self.gradients);
-                    listed::search(simd, search, signed(feature), (&items, codes(feature)), listed);
+                let are_few = codes(block.features[0]).implied.is_some()
+                    && list.items.len() <= FEW_ENTRIES * block.features.len();
+                if are_few {
+                    pairs.resize(pairs.len().max(list.items.len()), Pair::default());
+                    self.gradients.gather(simd, 0, &list.items, pairs);
+                }
+                for (feature, own) in list.features().filter(|(at, _)| columns.contains(*at)) {
+                    let (items, codes) = ((&list.items[own.clone()], &self.gradients), codes(feature));
+                    if !are_few || may_improve(search, &items, codes, pairs[own].iter().copied()) {
+                        listed::search(simd, search, signed(feature), (&items, codes), listed);
+                    }
                 }
             }),
         }
@@ -143,4 +156,25 @@ fn is_hopeless(search: &Search, entries: &[Entry]) -> bool {
         [a, b] => fails(a.sums) & fails(b.sums) & fails(a.sums + b.sums),
         _ => false,
     }
+}
+
+/// If the feature is ordered and no entry is missing, that side holds its lowest or its highest
+/// entries, which are tried here without a branch. `sums` are the entries'.
+#[inline(always)]
+fn may_improve(
+    search: &Search,
+    list: &impl Listing,
+    codes: Codes,
+    sums: impl DoubleEndedIterator<Item = Pair> + Clone,
+) -> bool {
+    let Some(implied) = codes.implied.filter(|_| list.bin(list.len() - 1) < codes.missing) else {
+        return true;
+    };
+    let step = inlined!(|(side, is_promising): (Pair, bool), entry: Pair| {
+        let side = side + entry;
+        let is_heavy = side.hessian >= search.penalty.min_child_weight;
+        (side, is_promising | is_heavy & (search.promise(side.gradient, side.hessian) > 0.0))
+    });
+    let start = (Pair::default(), false);
+    sums.clone().rfold(start, step).1 || (implied >= list.bin(0) && sums.fold(start, step).1)
 }

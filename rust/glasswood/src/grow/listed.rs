@@ -109,33 +109,6 @@ pub(super) struct Codes {
     pub implied: Option<u32>,
 }
 
-/// Without missing entries, one side of any split of a sparse feature holds nothing but its lowest or
-/// its highest entries. If those are few, trying them all without a branch is quicker than bounds.
-#[inline(always)]
-fn is_dismissed<S: Simd>(
-    simd: S,
-    search: &Search,
-    list: &impl Listing,
-    codes: Codes,
-    pairs: &mut [Pair],
-) -> bool {
-    let (Some(implied), Some(pairs)) = (codes.implied, pairs.get_mut(..list.len())) else {
-        return false;
-    };
-    if list.bin(list.len() - 1) >= codes.missing {
-        return false;
-    }
-    list.read(simd, 0, pairs);
-    let step = inlined!(|(sums, may_improve): (Pair, bool), pair: &Pair| {
-        let sums = sums + *pair;
-        let is_heavy = sums.hessian >= search.penalty.min_child_weight;
-        (sums, may_improve | is_heavy & (search.promise(sums.gradient, sums.hessian) > 0.0))
-    });
-    let start = (Pair::default(), false);
-    !pairs.iter().rfold(start, step).1
-        && (implied < list.bin(0) || !pairs.iter().fold(start, step).1)
-}
-
 /// Finds the split that [`super::ordered::search`] would. `sign` is the feature's constraint, or 0.
 #[inline(always)]
 pub(super) fn search<S: Simd>(
@@ -145,9 +118,6 @@ pub(super) fn search<S: Simd>(
     (list, codes): (&impl Listing, Codes),
     scratch: &mut Scratch,
 ) {
-    if is_dismissed(simd, search, list, codes, &mut scratch.pairs) {
-        return;
-    }
     let missing = scratch.group(simd, list, codes, search.total);
     let Scratch { groups, pairs } = scratch;
     if let Some(draw) = search.draw {

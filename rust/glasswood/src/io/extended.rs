@@ -170,14 +170,18 @@ impl<'de> Visitor<'de> for Unpacker {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<f64>, A::Error> {
-        Numbers::deserialize(SeqAccessDeserializer::new(items)).map(Numbers::into_vec)
+        Vec::<Extended>::deserialize(SeqAccessDeserializer::new(items)).map(bytemuck::cast_vec)
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<f64>, E> {
-        let bytes = BASE64.decode(text).map_err(E::custom)?;
-        match bytes.as_chunks() {
-            (values, []) => Ok(values.iter().copied().map(f64::from_le_bytes).collect()),
-            _ => Err(E::invalid_length(bytes.len(), &"a multiple of 8 bytes")),
+        let mut values = vec![0f64; base64::decoded_len_estimate(text.len()).div_ceil(8)];
+        let length =
+            BASE64.decode_slice(text, bytemuck::cast_slice_mut(&mut values)).map_err(E::custom)?;
+        if !length.is_multiple_of(8) {
+            return Err(E::invalid_length(length, &"a multiple of 8 bytes"));
         }
+        values.truncate(length / 8);
+        values.iter_mut().for_each(|value| *value = f64::from_le_bytes(value.to_ne_bytes()));
+        Ok(values)
     }
 }

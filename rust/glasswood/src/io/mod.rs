@@ -153,6 +153,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Writes a file as models are saved: it is replaced whole or not at all.
+#[doc(hidden)]
 pub fn replace_file(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
     let path = path.as_ref();
     write_atomically(path, bytes).map_err(|source| Error::Io { path: path.into(), source })

@@ -13,7 +13,8 @@ named_enum! {
     pub enum Output {
         /// what the objective predicts: a value, probabilities, or a class for `multi:softmax`.
         Prediction = "prediction",
-        /// the same, but probabilities for `multi:softmax` and `binary:logitraw` too.
+        /// the same, but probabilities for `multi:softmax` and `binary:logitraw` too. A regression
+        /// still gives its values.
         Probability = "probability",
         /// the sum of the intercept and the trees or terms, before the objective's transform.
         Margin = "margin",

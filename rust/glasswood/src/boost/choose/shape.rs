@@ -1,6 +1,7 @@
 //! What the rules know of a data set.
 
 use crate::boost::round::Round;
+use crate::boost::session::check_size;
 use crate::boost::training_rows::TrainingRows;
 use crate::boost::{Params, Setup, start};
 use crate::data::{Dataset, FeatureKind, Features, RowKeys};
@@ -26,6 +27,7 @@ impl Shape {
     pub fn of(data: &Dataset, params: &Params, setup: &Setup) -> Result<Self> {
         data.check_size()?;
         let outputs = params.outputs(data, setup)?;
+        check_size(data, outputs, params.num_parallel_tree)?;
         let training = TrainingRows::new(params, data, outputs, setup)?;
         let model = start::first_model(params, data, &training, setup)?;
         params.constraints(&model.schema)?;

@@ -41,6 +41,17 @@ pub struct XgboostOptions {
 
 impl Forest {
     /// Writes a file for XGBoost 3: JSON if its name ends in `.json`, and else UBJSON.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// # let table = Table::row_major(&[1.0, 2.0, 3.0], 1)?;
+    /// # let model = Trainer::new(Params::default()).fit(&Dataset::new(&table, &[0.0, 0.0, 9.0])?)?.model;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("model.ubj");
+    /// model.save_xgboost(&path, XgboostOptions::default())?;
+    /// assert!((Forest::load(&path)?.predict(&table)?[2] - model.predict(&table)?[2]).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn save_xgboost(&self, path: impl AsRef<Path>, options: XgboostOptions) -> Result<()> {
         replace_file(&path, &self.to_xgboost(XgboostFormat::of(path.as_ref()), options)?)
     }
@@ -210,7 +221,7 @@ impl Forest {
 
 impl XgboostFormat {
     /// That which XGBoost expects in a file of this name.
-    pub fn of(path: &Path) -> Self {
+    fn of(path: &Path) -> Self {
         let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
         if is_json { XgboostFormat::Json } else { XgboostFormat::Ubjson }
     }
