@@ -4,23 +4,27 @@ PYTHON ?= python3
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test lint bench gallery packages
+.PHONY: demo test test-rust lint lint-rust bench gallery packages
 
 demo: .venv/built
 	.venv/bin/python examples/pipeline.py
 	.venv/bin/python examples/demo.py
 
-test: .venv/built .venv/group-dev
-	cargo test --package glasswood
+test: test-rust .venv/built .venv/group-dev
 	.venv/bin/pytest -q --numprocesses auto --dist loadfile
 
-lint: .venv/built .venv/group-dev
-	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+test-rust:
+	cargo test --package glasswood
+
+lint: lint-rust .venv/built .venv/group-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
 	.venv/bin/python -m mypy.stubtest glasswood._core --mypy-config-file pyproject.toml
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
 
 # Builds the wheel, the source package and the crate, and tries each way to install. It takes a while.
 packages: .venv/tools
@@ -64,5 +68,6 @@ bench: .venv-bench/built .venv-bench/group-bench
 	$(@D)/bin/python -m pip install --quiet --group $(@F:group-%=%)
 	touch $@
 
-.venv/group-dev: .venv/tools
-.venv-bench/group-bench: .venv-bench/tools
+# Two installs into one environment must not overlap.
+.venv/group-dev: | .venv/built
+.venv-bench/group-bench: | .venv-bench/built

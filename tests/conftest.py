@@ -1,3 +1,4 @@
+import os
 import tempfile
 from pathlib import Path
 
@@ -5,6 +6,9 @@ import glasswood as gw
 import numpy as np
 import polars as pl
 import pytest
+
+# The peers' threads would spin while other tests need the CPUs.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

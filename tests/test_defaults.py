@@ -32,7 +32,7 @@ def shops(rng):
     return X[:6000], y[:6000], X[6000:], y[6000:]
 
 
-@pytest.mark.parametrize("name", ["diabetes", "breast_cancer", "digits"])
+@pytest.mark.parametrize("name", ["diabetes", "breast_cancer", "wine"])
 def test_the_defaults_beat_lightgbms(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     kind = "Regressor" if name == "diabetes" else "Classifier"

@@ -197,7 +197,7 @@ def test_classification_converges_to_logistic_regression_on_its_bins(rng, classe
     model = gw.ExplainableBoostingClassifier(**CONVERGED).fit(X, y)
     dummies = np.eye(4)[X][:, :, 1:].reshape(600, -1)
     expected = (
-        linear_model.LogisticRegression(C=1e10, tol=1e-10, max_iter=1000)
+        linear_model.LogisticRegression(alpha=0, tol=1e-10, max_iter=1000)
         .fit(dummies, y)
         .predict_proba(dummies)
     )

@@ -362,7 +362,7 @@ def test_later_changes_to_a_frame_do_not_reach_its_dataset(matrix):
     ours, theirs, labels = pl.DataFrame(X).with_columns(y=y), pd.DataFrame(X).assign(y=y), y.copy()
     datasets = [gw.Dataset(ours, "y"), gw.Dataset(theirs, "y"), gw.Dataset(X, labels)]
     ours.drop_in_place("column_0")
-    theirs.sort_values(2, inplace=True)
+    del theirs[2]
     theirs.insert(0, "id", 1)
     labels *= 0
     for data in datasets:

@@ -105,7 +105,7 @@ impl<'py> Floats<'py> {
                 let array = values
                     .py()
                     .import("numpy")?
-                    .call_method1("require", (values, "float64", "CA"))?;
+                    .call_method1("require", (values, "float64", ["C", "A"]))?;
                 Ok(Floats(array.cast_into()?))
             }
         }
