@@ -1,6 +1,8 @@
 # Each target sets up what it needs. It takes Rust 1.100 and Python 3.14, or later ones.
 
 PYTHON ?= python3
+# Cargo would look for a job server that it is not given.
+unexport MAKEFLAGS
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 

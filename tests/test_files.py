@@ -79,6 +79,12 @@ def test_models_of_every_format_version_open(name):
     assert (model.max_depth, model.best_iteration) == (2, 2)
 
 
+def test_a_file_with_packed_lists_and_shared_sets_opens():
+    expected = json.loads((MODELS / "version-1-packed-expected.json").read_text())
+    predictions = gw.load(MODELS / "version-1-packed.json").predict(pl.DataFrame(expected["rows"]))
+    assert predictions == pytest.approx(expected["predictions"], rel=1e-12)
+
+
 def test_any_names_are_kept(family, frame, loans, tmp_path):
     model = family.classifier().fit(frame, loans["defaulted"])
     model.save(tmp_path / "model.json")

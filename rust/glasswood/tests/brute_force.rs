@@ -1,10 +1,8 @@
 //! Every node of every tree, against an exhaustive search written from the textbook formulas.
 
-mod common;
-
 use std::collections::BTreeMap;
 
-use common::{Data, Feature, categorical, ordered};
+use crate::common::{Data, Feature, categorical, ordered};
 use glasswood::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -1,8 +1,6 @@
 //! What must not change a single bit of a model.
 
-mod common;
-
-use common::{Data, Feature, categorical, ordered};
+use crate::common::{Data, Feature, categorical, ordered};
 use glasswood::*;
 
 fn mixed_features() -> Vec<Feature> {

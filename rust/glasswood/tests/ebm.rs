@@ -1,8 +1,6 @@
 //! EBMs from Rust: what must not change a bit of one, and properties of any fit.
 
-mod common;
-
-use common::{Data, categorical, ordered};
+use crate::common::{Data, categorical, ordered};
 use glasswood::*;
 use proptest::prelude::*;
 

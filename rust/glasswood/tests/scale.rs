@@ -1,11 +1,9 @@
 //! Neither batches nor workers change a single bit of a model.
 
-mod common;
-
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use common::{Data, Feature, Random, categorical, ordered};
+use crate::common::{Data, Feature, Random, categorical, ordered};
 use glasswood::*;
 
 /// A worker that is a thread. Its lines close when it ends.

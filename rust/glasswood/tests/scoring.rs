@@ -1,8 +1,6 @@
 //! Every way of scoring, against a plain walk of the trees.
 
-mod common;
-
-use common::{Data, Feature, categorical, ordered};
+use crate::common::{Data, Feature, categorical, ordered};
 use glasswood::*;
 
 fn leaf(tree: &Tree, value: impl Fn(usize) -> f64) -> usize {

@@ -1,10 +1,8 @@
 //! Fits in several parts or folds, and what watches them.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{Data, categorical, ordered};
+use crate::common::{Data, categorical, ordered};
 use glasswood::*;
 
 fn data() -> Data {

@@ -1,8 +1,6 @@
 //! Shapley values against the enumeration of every subset of features.
 
-mod common;
-
-use common::{Data, Feature, categorical, ordered};
+use crate::common::{Data, Feature, categorical, ordered};
 use glasswood::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -1,8 +1,6 @@
 //! A sparse table is its dense form, to the bit.
 
-mod common;
-
-use common::{Data, Feature, Random, categorical, ordered};
+use crate::common::{Data, Feature, Random, categorical, ordered};
 use glasswood::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -56,7 +54,9 @@ fn assert_same_as_dense(params: &Params, data: &Data, is_weighted: bool, missing
         };
         let fit = Trainer::new(params.clone()).eval("all", &plain).fit(&training).unwrap();
         let leaves = fit.model.predict_leaves(&table, &PredictOptions::default()).unwrap();
-        (fit.model.predict(&table).unwrap(), leaves, fit.history, fit.model)
+        // The models differ only in noting whether their input was sparse.
+        let model = (fit.model.schema().clone(), Vec::from_iter(fit.model.trees().cloned()));
+        (fit.model.predict(&table).unwrap(), leaves, fit.history, model)
     };
     let dense = outcome(data.table());
     assert!(

@@ -1,8 +1,5 @@
 //! Seeded random data.
 
-// Each test program uses its own part of this.
-#![allow(dead_code)]
-
 use glasswood::{Column, Objective, Table};
 
 pub struct Random(pub u64);
