@@ -1,8 +1,9 @@
 # Each target sets up what it needs. It takes Rust 1.100 and Python 3.14, or later ones.
 
 PYTHON ?= python3
+TEST_PROFILE ?= dev
 # Cargo would look for a job server that it is not given.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
@@ -16,7 +17,7 @@ test: test-rust .venv/built .venv/group-dev
 	.venv/bin/pytest -q --numprocesses auto --dist loadfile
 
 test-rust:
-	cargo test --package glasswood
+	cargo test --workspace --profile $(TEST_PROFILE)
 
 lint: lint-rust .venv/built .venv/group-dev
 	.venv/bin/ruff format --check .

@@ -256,7 +256,7 @@ def start():
 
 def rust():
     """The crate's own calls, timed within its program, against the peers' through NumPy."""
-    command = ["cargo", "bench", "--quiet", "--package", "glasswood", "--bench", "survey", "--"]
+    command = ["cargo", "bench", "--quiet", "--workspace", "--bench", "survey", "--"]
     subprocess.run([*command[:-1], "--no-run"], check=True)
 
     def ours(task, X, y, count):
