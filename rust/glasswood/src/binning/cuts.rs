@@ -5,6 +5,8 @@ use std::hint::select_unpredictable;
 use crate::math::{max, min};
 
 const BUCKETS_PER_CUT: usize = 4;
+/// So few cuts are compared with every value, which vectorises.
+const MAX_SCANNED: usize = 12;
 
 /// The cuts' range is divided into equal buckets. A value's bucket says where its search starts,
 /// and the fullest bucket how many steps every search takes.
@@ -57,6 +59,9 @@ impl Cuts {
     /// step is a pass over all values, so that no load waits for another.
     #[inline(always)]
     pub fn assign(&self, values: &[f64], ranks: &mut [u32]) {
+        if self.count <= MAX_SCANNED {
+            return self.scan(values, ranks);
+        }
         let (starts, cuts, mut step) = (&self.starts[..], &self.padded[..], self.first_step);
         for (rank, &value) in ranks.iter_mut().zip(values) {
             *rank = self.bucket(value);
@@ -68,6 +73,19 @@ impl Cuts {
             step /= 2;
             for (rank, &value) in ranks.iter_mut().zip(values) {
                 *rank = advance(cuts, *rank, step, value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scan(&self, values: &[f64], ranks: &mut [u32]) {
+        for (rank, value) in ranks.iter_mut().zip(values) {
+            *rank = if value.is_nan() { self.count as u32 + 1 } else { 0 };
+        }
+        for &[a, b, c, d] in &self.padded.as_chunks().0[..self.count.div_ceil(4)] {
+            for (rank, &value) in ranks.iter_mut().zip(values) {
+                let passes = |cut: f64| u32::from(cut <= value);
+                *rank += passes(a) + passes(b) + passes(c) + passes(d);
             }
         }
     }

@@ -13,7 +13,7 @@ pub use scoring::Stages;
 use crate::callback::BestRound;
 use crate::data::{Convention, Dataset, Schema};
 use crate::error::{Result, ensure};
-use crate::predict::Scorer;
+use crate::predict::{Scorer, trees_for};
 use crate::shap::Plans;
 use crate::transform::Transform;
 use crate::tree::Tree;
@@ -209,14 +209,13 @@ impl Forest {
         output: usize,
         trees: Range<usize>,
     ) -> impl Iterator<Item = usize> {
-        let (firsts, each) = (trees.step_by(self.trees_per_round()), self.parallel_trees);
-        firsts.flat_map(move |first| first + output * each..first + (output + 1) * each)
+        trees_for(output, trees, self.outputs(), self.parallel_trees)
     }
 
     fn scorer(&self) -> &Scorer {
         self.layouts.scorer.get_or_init(|| {
             let outputs = (0..self.trees.len()).map(|tree| self.output_of(tree) as u32).collect();
-            Arc::new(Scorer::new(&self.schema, &self.trees, outputs))
+            Arc::new(Scorer::new(&self.schema, &self.trees, outputs, self.parallel_trees))
         })
     }
 

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fearless_simd::{i8x64, prelude::*, u8x16, u8x64};
+use fearless_simd::{prelude::*, u8x16, u8x64};
 use foldhash::HashMap;
 
-use super::ranks::Plane;
+use super::masks::{self, Mask, Plane, bytes_mut};
 use super::{BLOCK_ROWS, Job};
 use crate::data::Schema;
 use crate::tree::{CategorySet, Split, Tree};
@@ -44,7 +44,8 @@ pub(super) struct Flagger {
 impl Flagger {
     pub fn new(trees: &[Arc<Tree>], schema: &Schema, first_plane: usize) -> Self {
         let mut by_feature: BTreeMap<_, Vec<(usize, &Split, &CategorySet)>> = BTreeMap::new();
-        for (at, tree) in trees.iter().enumerate() {
+        let has_categories = schema.kinds().iter().any(|kind| kind.category_count().is_some());
+        for (at, tree) in trees.iter().enumerate().filter(|_| has_categories) {
             for split in tree.nodes.iter().flat_map(|node| &node.split) {
                 let count = schema.kinds()[split.feature].category_count();
                 if let Some((count, set)) = count.zip(split.rule.set()) {
@@ -79,8 +80,15 @@ impl Flagger {
         self.bits.get(&(tree, split.left)).map(|bit| (bit / 8, (bit % 8) as u8))
     }
 
+    /// Fills its own among all `planes`, and for each of those the `masks` of its flags.
     #[inline(always)]
-    pub fn read_block<S: Simd>(&self, simd: S, job: &Job, planes: &mut [Plane]) {
+    pub fn read_block<S: Simd>(
+        &self,
+        simd: S,
+        job: &Job,
+        planes: &mut [Plane],
+        masks: &mut [[Mask; 8]],
+    ) {
         let (mut values, rows) = ([0.0; BLOCK_ROWS], job.rows.len());
         for input in &self.inputs {
             let (needed, planes) = (input.planes_for(&job.trees), &mut planes[input.first_plane..]);
@@ -91,18 +99,22 @@ impl Flagger {
                     for (code, value) in codes.iter_mut().zip(values) {
                         *code = input.position(value) as u8;
                     }
-                    for plane in needed {
+                    for plane in needed.clone() {
                         look_up(simd, &tables[plane * runs..][..*runs], &codes, &mut planes[plane]);
                     }
                 }
                 Flags::Lists(lists) => {
-                    planes[needed.clone()].fill(Plane([i8::MIN; BLOCK_ROWS]));
+                    planes[needed.clone()].fill(Plane::default());
                     for (row, &value) in values[..rows].iter().enumerate() {
                         for &(plane, byte) in input.listed(lists, value, &needed) {
-                            planes[plane as usize].0[row] = byte as i8 ^ i8::MIN;
+                            bytes_mut(&mut planes[plane as usize])[row] = byte;
                         }
                     }
                 }
+            }
+            let masks = &mut masks[input.first_plane - self.planes.start..];
+            for plane in needed {
+                masks::store(masks::to_bits(simd, &planes[plane]), &mut masks[plane]);
             }
         }
     }
@@ -192,13 +204,13 @@ fn within<T>(sorted: &[T], range: &Range<usize>, key: impl Fn(&T) -> usize) -> R
 
 #[inline(always)]
 fn look_up<S: Simd>(simd: S, table: &[[u8; 16]], codes: &[u8; BLOCK_ROWS], out: &mut Plane) {
-    for (codes, out) in codes.as_chunks().0.iter().zip(out.0.as_chunks_mut().0) {
+    for (codes, out) in codes.as_chunks().0.iter().zip(bytes_mut(out).as_chunks_mut().0) {
         let codes = u8x64::load_array_ref(simd, codes);
         let (runs, places, mut bytes) = (codes >> 4, codes & 15, u8x64::splat(simd, 0));
         for (at, run) in table.iter().enumerate() {
             let run = u8x64::block_splat(u8x16::load_array_ref(simd, run));
             bytes = runs.simd_eq(at as u8).select(run.swizzle_dyn_within_blocks(places), bytes);
         }
-        (bytes ^ 0x80).bitcast::<i8x64<S>>().store_array(out);
+        bytes.store_array(out);
     }
 }

@@ -1,13 +1,16 @@
 //! Sending rows through trees.
 //!
-//! Values first become one-byte [`ranks`], and categories [`flags`]. A block of rows goes through the upper levels of a tree
-//! all at once ([`tops`]). Below those, and for a few rows, several paths are followed in step
+//! Values first become one-byte [`ranks`], and categories [`flags`]. A block of rows goes through the
+//! upper levels of a tree all at once ([`tops`]), as [`masks`]. Below those, and for a few rows, several paths are followed in step
 //! ([`walk`]). Either way a row's leaves are added in the order of the trees, so all paths give the
 //! same bits.
 
+mod bounds;
 mod flags;
+mod masks;
 mod options;
 mod ranks;
+mod tiers;
 mod tops;
 mod walk;
 
@@ -19,19 +22,24 @@ pub use options::{Output, PredictOptions};
 use crate::data::{Features, Schema};
 use crate::simd::{SimdLevel, vectorized};
 use crate::tree::Tree;
-use ranks::{Block, Plane, Ranker, Row};
-use tops::Tops;
+use masks::{Plane, Slots};
+use ranks::{Block, Ranker, Row};
+use tops::{Tops, add_values};
 use walk::Walker;
 
 /// Rows scored together.
 pub(crate) const BLOCK_ROWS: usize = 256;
 /// Fewer rows are quicker one at a time.
-const MIN_BLOCK_ROWS: usize = 48;
+const MIN_BLOCK_ROWS: usize = 18;
+const ROWS_PER_IDLE_PLANE: usize = 8;
+/// Trees whose values are added while the sums stay in registers.
+const TREES_PER_PASS: usize = 12;
 
 /// A forest's trees, laid out for scoring.
 pub(crate) struct Scorer {
     /// The output that each tree adds to.
     outputs: Vec<u32>,
+    parallel_trees: usize,
     ranker: Ranker,
     walker: Walker,
     /// Made from `trees` for the first block, since a service may never score one.
@@ -44,7 +52,7 @@ pub(crate) struct Scorer {
 pub(crate) struct Scratch {
     row: Row,
     block: Block,
-    sums: Vec<[f64; BLOCK_ROWS]>,
+    slots: Option<Box<Slots>>,
 }
 
 /// At most [`BLOCK_ROWS`] rows, and the trees to send them through.
@@ -56,10 +64,16 @@ pub(crate) struct Job<'a> {
 }
 
 impl Scorer {
-    pub fn new(schema: &Schema, trees: &[Arc<Tree>], outputs: Vec<u32>) -> Self {
+    pub fn new(
+        schema: &Schema,
+        trees: &[Arc<Tree>],
+        outputs: Vec<u32>,
+        parallel_trees: usize,
+    ) -> Self {
         let ranker = Ranker::new(trees, schema);
         Scorer {
             outputs,
+            parallel_trees,
             walker: Walker::new(trees, &ranker),
             tops: OnceLock::new(),
             trees: trees.to_vec(),
@@ -70,7 +84,13 @@ impl Scorer {
     /// Adds the leaves to `margins`, which has the same number of outputs for each row.
     pub fn add_leaves(&self, job: &Job, margins: &mut [f64], scratch: &mut Scratch) {
         let outputs = margins.len() / job.rows.len();
-        if job.rows.len() >= MIN_BLOCK_ROWS {
+        // A block pays for every plane, but a sparse row only for what it stores.
+        let idle = if job.features.is_sparse() {
+            self.ranker.planes() / job.trees.len().max(1)
+        } else {
+            0
+        };
+        if job.rows.len() >= (MIN_BLOCK_ROWS + ROWS_PER_IDLE_PLANE * idle).min(BLOCK_ROWS / 2) {
             return self.add_to_block(job, margins, outputs, scratch);
         }
         for (at, margins) in job.rows.clone().zip(margins.chunks_exact_mut(outputs)) {
@@ -89,27 +109,48 @@ impl Scorer {
     }
 
     fn add_to_block(&self, job: &Job, margins: &mut [f64], outputs: usize, scratch: &mut Scratch) {
-        let Scratch { block, sums, .. } = scratch;
+        vectorized!(job.simd, simd => self.ranker.read_block(simd, job, &mut scratch.block));
+        let mut sums = [0.0; BLOCK_ROWS];
+        for output in 0..outputs {
+            let own = margins[output..].iter().step_by(outputs);
+            sums.iter_mut().zip(own).for_each(|(sum, margin)| *sum = *margin);
+            let trees = trees_for(output, job.trees.clone(), outputs, self.parallel_trees);
+            self.add_trees(job, trees, &mut sums, scratch);
+            let own = margins[output..].iter_mut().step_by(outputs);
+            own.zip(&sums).for_each(|(margin, sum)| *margin = *sum);
+        }
+    }
+
+    fn add_trees(
+        &self,
+        job: &Job,
+        trees: impl Iterator<Item = usize>,
+        sums: &mut [f64; BLOCK_ROWS],
+        Scratch { block, slots, .. }: &mut Scratch,
+    ) {
         let tops = self.tops.get_or_init(|| Tops::new(&self.trees, &self.ranker));
-        sums.resize(outputs, [0.0; BLOCK_ROWS]);
-        for (row, margins) in margins.chunks_exact(outputs).enumerate() {
-            sums.iter_mut().zip(margins).for_each(|(sums, margin)| sums[row] = *margin);
-        }
-        vectorized!(job.simd, simd => self.ranker.read_block(simd, job, block));
-        let mut exits = Plane([0; BLOCK_ROWS]);
-        vectorized!(job.simd, simd => for tree in job.trees.clone() {
-            let (top, sums) = (&tops.trees[tree], &mut sums[self.outputs[tree] as usize]);
-            tops.find_exits(simd, top, block, &mut exits);
-            let exits = bytemuck::cast_slice(&exits.0[..job.rows.len().next_multiple_of(8)]);
+        let (slots, rows) = (slots.get_or_insert_default(), job.rows.len());
+        // The whole tops whose values are yet to be added.
+        let (mut exits, mut values, mut waiting) =
+            ([Plane::default(); TREES_PER_PASS], [&[0.0; _]; TREES_PER_PASS], 0);
+        vectorized!(job.simd, simd => for tree in trees {
+            let top = &tops.trees[tree];
+            tops.find_exits(simd, top, &block.masks, slots, &mut exits[waiting]);
             if top.is_whole {
-                tops.add_values(simd, top, exits, sums);
-            } else {
-                self.walker.walk_block((tree, top.levels), (exits, tops.exit_nodes(top)), block, sums);
+                values[waiting] = tops.exit_values(top);
+                waiting += 1;
             }
+            if waiting == TREES_PER_PASS || (waiting > 0 && !top.is_whole) {
+                add_values(&values[..waiting], &exits, rows, sums);
+            }
+            if !top.is_whole {
+                let exits = &masks::bytes(&exits[waiting])[..rows.next_multiple_of(8)];
+                self.walker.walk_block((tree, top.levels), (exits, tops.exit_nodes(top)), block, sums);
+                waiting = 0;
+            }
+            waiting %= TREES_PER_PASS;
         });
-        for (row, margins) in margins.chunks_exact_mut(outputs).enumerate() {
-            margins.iter_mut().zip(&*sums).for_each(|(margin, sums)| *margin = sums[row]);
-        }
+        add_values(&values[..waiting], &exits, rows, sums);
     }
 
     /// Writes the position of each row's leaf in each tree, row after row.
@@ -121,4 +162,15 @@ impl Scorer {
             });
         }
     }
+}
+
+/// Those of `trees`, which are whole rounds, that add to `output`.
+pub(crate) fn trees_for(
+    output: usize,
+    trees: Range<usize>,
+    outputs: usize,
+    each: usize,
+) -> impl Iterator<Item = usize> {
+    let firsts = trees.step_by(outputs * each);
+    firsts.flat_map(move |first| first + output * each..first + (output + 1) * each)
 }

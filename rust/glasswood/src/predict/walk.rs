@@ -57,9 +57,11 @@ pub(super) struct Walker {
 
 impl Walker {
     pub fn new(trees: &[Arc<Tree>], ranker: &Ranker) -> Self {
-        let (mut steps, mut values, mut roots) = (vec![], vec![], vec![]);
+        let count = trees.iter().map(|tree| tree.nodes.len()).sum::<usize>() + 1;
+        let (mut steps, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut roots = Vec::new();
         for (at, tree) in trees.iter().enumerate() {
-            let (first, depth) = (steps.len(), tree.depths().into_iter().max().unwrap_or(0));
+            let (first, depth) = (steps.len(), tree.depth());
             roots.push(Root { position: first as u32, depth: depth as u32 });
             for node in &tree.nodes {
                 values.push(node.value);
@@ -137,7 +139,7 @@ impl Walker {
             // `sums`, and the lane counts on from `first` within those.
             let byte = inlined!(|offset: usize, lane: usize| unsafe {
                 *planes.get_unchecked(offset + lane)
-            } ^ 0x80);
+            });
             let starts = exits.map(|exit| root.position + nodes[usize::from(exit)]);
             for (sum, leaf) in sums.iter_mut().zip(self.walk(starts, root.depth - levels, byte)) {
                 *sum += self.values[leaf];
