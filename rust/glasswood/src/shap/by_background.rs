@@ -204,7 +204,7 @@ impl ByBackground {
                 above.last().map(|parent| &parent.background),
             );
             self.path[fork.place] = fork.slot;
-            if fork.leaves == [None, None] {
+            if fork.is_leaf == [false; 2] {
                 continue;
             }
 
@@ -212,13 +212,12 @@ impl ByBackground {
             let columns = if pairs { width * (width + 1) / 2 } else { width };
             self.by_cell.clear();
             self.by_cell.resize(level.own.cell_rows.len() * columns, 0.0);
-            for (side, value) in fork.leaves.iter().enumerate() {
-                let Some(value) = value else { continue };
+            for side in (0..2).filter(|&side| fork.is_leaf[side]) {
                 below.descend(level, fork, side);
                 self.by_group.clear();
                 self.by_group.resize(below.own.groups.len() * columns, 0.0);
                 below.credit_leaf(
-                    value / background.rows as f64,
+                    fork.leaves[side] / background.rows as f64,
                     &self.betas,
                     width,
                     &mut self.by_group,

@@ -7,6 +7,7 @@
 
 use fearless_simd::{f64x2, prelude::*};
 
+use super::by_row::add_by_row;
 use super::constants::Constants;
 use super::plan::{Edge, Fork, Plan, Visit};
 use super::{Grid, pair_column};
@@ -17,8 +18,9 @@ use crate::tree::Rule;
 const VECTORS: usize = 16;
 /// What the widest instruction set takes at once.
 pub(crate) const ROW_MULTIPLE: usize = 8 * VECTORS;
-/// Up to this many rows go two at a time.
-const FEW_ROWS: usize = 10;
+/// Up to this many rows go one at a time; or with pairs, two at a time.
+const FEW_ROWS: usize = 12;
+const FEW_ROWS_WITH_PAIRS: usize = 10;
 
 /// Adds the trees' credit for the rows in `values`; with `pairs`, for pairs of features too.
 /// `slots` is the number of features.
@@ -32,20 +34,24 @@ pub(crate) fn add_by_cover(
     fn run<S: Simd, const PAIRS: bool>(
         simd: S,
         plans: &mut dyn Iterator<Item = &Plan>,
-        values: &Grid,
-        slots: usize,
+        (values, slots): (&Grid, usize),
         credit: &mut Grid,
     ) {
-        if values.rows <= FEW_ROWS {
-            Tour::<S, f64x2<S>, 1, PAIRS>::new(simd, values, slots, credit).run(plans);
-        } else {
-            Tour::<S, S::f64s, VECTORS, PAIRS>::new(simd, values, slots, credit).run(plans);
-        }
+        Tour::<S, S::f64s, VECTORS, PAIRS>::new(simd, values, slots, credit).run(plans);
     }
-    if pairs {
-        vectorized!(simd, simd => run::<_, true>(simd, plans, values, slots, credit));
-    } else {
-        vectorized!(simd, simd => run::<_, false>(simd, plans, values, slots, credit));
+    match (pairs, values.rows) {
+        (false, ..=FEW_ROWS) => {
+            vectorized!(simd, simd => add_by_row(simd, plans, (values, slots), credit))
+        }
+        (false, _) => {
+            vectorized!(simd, simd => run::<_, false>(simd, plans, (values, slots), credit))
+        }
+        (true, ..=FEW_ROWS_WITH_PAIRS) => vectorized!(simd, simd => {
+            Tour::<_, f64x2<_>, 1, true>::new(simd, values, slots, credit).run(plans)
+        }),
+        (true, _) => {
+            vectorized!(simd, simd => run::<_, true>(simd, plans, (values, slots), credit))
+        }
     }
 }
 
@@ -134,7 +140,7 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
         self.decide(fork);
         let has_repeat = fork.earlier.is_some()
             || fork.parent.is_some_and(|edge| plan.forks[edge.fork].earlier.is_some());
-        match (fork.leaves.iter().flatten().count(), has_repeat) {
+        match (fork.is_leaf.iter().filter(|is| **is).count(), has_repeat) {
             (0, false) => self.descend::<0, false>(plan, at),
             (0, true) => self.descend::<0, true>(plan, at),
             (1, _) => self.descend::<1, true>(plan, at),
@@ -194,16 +200,15 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
         let (parent, own) = (&self.stops[fork.depth], &self.stops[fork.depth + 1]);
         let (above, below) = self.levels[fork.depth * points..].split_at_mut(points);
         let (own_side, leaf_side) =
-            (fork.parent.map_or(0, |edge| edge.side & 1), usize::from(fork.leaves[1].is_some()));
+            (fork.parent.map_or(0, |edge| edge.side & 1), usize::from(fork.is_leaf[1]));
         // Where the row has failed a feature already, further splits on it just share out the cover.
         let share =
             V::splat(simd, fork.parent.map_or(1.0, |edge| plan.forks[edge.fork].shares[edge.side]));
-        let shared = |side: usize| fork.shares[side] * fork.leaves[side].unwrap_or(0.0);
         let (shared_leaves, mut owed) =
-            (V::splat(simd, shared(0) + shared(1)), [V::splat(simd, 0.0); N]);
+            (V::splat(simd, fork.shared_leaves), [V::splat(simd, 0.0); N]);
         for (point, (above, level)) in above.iter_mut().zip(below).enumerate() {
             let factor = match fork.parent {
-                Some(edge) => self.constants.edge(edge.fork, edge.side, point)[0],
+                Some(edge) => self.constants.edge(edge.fork, edge.side & 1, point)[0],
                 None => [1.0; 2],
             };
             let [leaves, leaves_worth] = self.constants.leaves(at, point);
@@ -272,7 +277,7 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const PAIRS: b
             let edge = self.others[other];
             let (holding, mut owed) = (self.holding(edge), [V::splat(self.simd, 0.0); N]);
             for (point, parts) in self.parts.iter().enumerate() {
-                let [failed, held] = self.constants.pull(edge.fork, edge.side, point);
+                let [failed, held] = self.constants.pull(edge, point);
                 for v in 0..N {
                     owed[v] += parts[v]
                         * choose::<S, V>(self.simd, holding[v], [0.5 * failed, 0.5 * held]);

@@ -1,115 +1,155 @@
-//! What the tour of a tree needs at each fork and quadrature point. None of it depends on the row.
+//! What the tour of a tree needs at each fork and quadrature point.
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::plan::Plan;
-use super::quadrature;
+use super::plan::{Edge, Fork, Plan};
+use super::quadrature::{self, Point};
 
 const LANES: usize = 4;
 
-/// A fork at four points. Pairs are by side.
-struct Four<S: Simd> {
-    /// By side and then by the direction that a row takes.
-    factor: [[f64x4<S>; 2]; 2],
-    worth: [[f64x4<S>; 2]; 2],
-    /// 1 / f and (o − z) / f below the edge, for a row that has satisfied the feature so far.
-    inverse: [f64x4<S>; 2],
-    pull: [f64x4<S>; 2],
-    leaves: [f64x4<S>; 2],
-    leaves_credit: [f64x4<S>; 2],
+/// Four quadrature points. Any that fill them up have no weight.
+#[derive(Clone, Copy)]
+pub(super) struct Points<S: Simd> {
+    t: f64x4<S>,
+    weight: f64x4<S>,
+    /// −1 / (1 − t), which is (o − z) / f for a feature that the row fails.
+    failed_pull: f64x4<S>,
 }
 
-/// The constants of one tree at a time.
-pub(super) struct Constants<S: Simd> {
-    simd: S,
-    /// By their number of points, and empty until needed: t, the weight and −1 / (1 − t), which is
-    /// (o − z) / f for a feature that the row fails.
-    rules: Vec<Vec<[f64x4<S>; 3]>>,
-    pub points: usize,
-    /// By fork and then by point.
-    table: Vec<Four<S>>,
+/// The rules by their number of points, each empty until it is needed.
+pub(super) struct Rules<S: Simd>(S, Vec<Vec<Points<S>>>);
+
+impl<S: Simd> Rules<S> {
+    pub fn new(simd: S) -> Self {
+        Rules(simd, Vec::new())
+    }
+
+    #[inline(always)]
+    pub fn of(&mut self, plan: &Plan) -> &[Points<S>] {
+        let (Rules(simd, rules), count) = (self, plan.points());
+        rules.resize_with(rules.len().max(count + 1), Vec::new);
+        if rules[count].is_empty() {
+            for some in quadrature::rule(count).chunks(LANES) {
+                let idle = Point { t: 0.5, weight: 0.0 };
+                let four: [_; LANES] = std::array::from_fn(|at| *some.get(at).unwrap_or(&idle));
+                let (t, weight) = (four.map(|point| point.t), four.map(|point| point.weight));
+                let [t, weight, failed_pull] = [t, weight, t.map(|t| -1.0 / (1.0 - t))]
+                    .map(|lanes| f64x4::load_array(*simd, lanes));
+                rules[count].push(Points { t, weight, failed_pull });
+            }
+        }
+        &rules[count]
+    }
+}
+
+/// 1 / f and (o − z) / f below an edge, for a row that has satisfied its feature so far.
+#[derive(Clone, Copy)]
+pub(super) struct Held<S: Simd> {
+    inverse: f64x4<S>,
+    pull: f64x4<S>,
+}
+
+impl<S: Simd> Held<S> {
+    /// Above the first split on a feature.
+    #[inline(always)]
+    pub fn untouched(simd: S) -> Self {
+        Held { inverse: f64x4::splat(simd, 1.0), pull: f64x4::splat(simd, 0.0) }
+    }
+}
+
+/// A fork, for such a row that goes one way. Pairs are of the edge that it takes and the other.
+#[derive(Clone, Copy)]
+pub(super) struct Way<S: Simd> {
+    /// Each edge's factor on the product.
+    pub factor: [f64x4<S>; 2],
+    /// What the sum below each edge is worth to the fork's feature.
+    pub worth: [f64x4<S>; 2],
+    /// The sum over the children that are leaves, and its worth, for a product of 1.
+    pub leaves: f64x4<S>,
+    pub leaves_worth: f64x4<S>,
+    pub held: Held<S>,
+}
+
+impl<S: Simd> Way<S> {
+    #[inline(always)]
+    pub fn new(fork: &Fork, side: usize, points: &Points<S>, above: &Held<S>) -> Self {
+        let Points { t, weight, failed_pull } = *points;
+        let (z, one) = (fork.path_shares[side], f64x4::splat(t.token(), 1.0));
+        let f = t * (1.0 - z) + z;
+        let inverse = one / f;
+        let pull = inverse * (1.0 - z);
+        let factor = [f * above.inverse, (one - t) * above.inverse * fork.path_shares[side ^ 1]];
+        let worth = [weight * (pull - above.pull), weight * (failed_pull - above.pull)];
+        let (own, other) = (factor[0] * fork.leaves[side], factor[1] * fork.leaves[side ^ 1]);
+        let (leaves, leaves_worth) = (own + other, own * worth[0] + other * worth[1]);
+        Way { factor, worth, leaves, leaves_worth, held: Held { inverse, pull } }
+    }
 }
 
 /// A value for the rows that go left at a fork, and one for those that go right.
 pub(super) type ByDirection = [f64; 2];
 
+/// Both ways at every fork of one tree at a time.
+pub(super) struct Constants<S: Simd> {
+    rules: Rules<S>,
+    pub points: usize,
+    /// By fork and then by four points.
+    table: Vec<[Way<S>; 2]>,
+}
+
 impl<S: Simd> Constants<S> {
     pub fn new(simd: S) -> Self {
-        Constants { simd, rules: Vec::new(), points: 0, table: Vec::new() }
+        Constants { rules: Rules::new(simd), points: 0, table: Vec::new() }
     }
 
     #[inline(always)]
     pub fn prepare(&mut self, plan: &Plan) {
-        let (simd, points) = (self.simd, plan.width.div_ceil(2));
-        self.rules.resize_with(self.rules.len().max(points + 1), Vec::new);
-        if self.rules[points].is_empty() {
-            for four in quadrature::rule(points).chunks(LANES) {
-                let four: [_; LANES] = crate::simd::padded(four);
-                let (t, weight) = (four.map(|point| point.t), four.map(|point| point.weight));
-                let all = [t, weight, t.map(|t| -1.0 / (1.0 - t))];
-                self.rules[points].push(all.map(|lanes| f64x4::load_array(simd, lanes)));
-            }
-        }
-        let (rule, one) = (&self.rules[points], f64x4::splat(simd, 1.0));
-        self.points = points;
+        let (untouched, rule) = (Held::untouched(self.rules.0), self.rules.of(plan));
+        self.points = plan.points();
         self.table.clear();
         for fork in &plan.forks {
-            let (z, [left, right]) =
-                (fork.path_shares, fork.leaves.map(|value| value.unwrap_or(0.0)));
-            for (at, &[t, weight, failed_pull]) in rule.iter().enumerate() {
-                let (old_inverse, old_pull) = match fork.earlier {
-                    None => (one, f64x4::splat(simd, 0.0)),
-                    Some(edge) => {
-                        let above = &self.table[edge.fork * rule.len() + at];
-                        (above.inverse[edge.side], above.pull[edge.side])
-                    }
+            for (at, points) in rule.iter().enumerate() {
+                let above = match fork.earlier {
+                    Some(edge) => self.table[edge.fork * rule.len() + at][edge.side].held,
+                    None => untouched,
                 };
-                let f = [t * (1.0 - z[0]) + z[0], t * (1.0 - z[1]) + z[1]];
-                let (inverse, failed) = ([one / f[0], one / f[1]], (one - t) * old_inverse);
-                let pull = [inverse[0] * (1.0 - z[0]), inverse[1] * (1.0 - z[1])];
-                let (taken, passed) =
-                    ([f[0] * old_inverse, f[1] * old_inverse], [failed * z[0], failed * z[1]]);
-                let taken_credit = [weight * (pull[0] - old_pull), weight * (pull[1] - old_pull)];
-                let passed_credit = weight * (failed_pull - old_pull);
-                let (own, other) =
-                    ([taken[0] * left, taken[1] * right], [passed[1] * right, passed[0] * left]);
-                let leaves_credit = [
-                    own[0] * taken_credit[0] + other[0] * passed_credit,
-                    own[1] * taken_credit[1] + other[1] * passed_credit,
-                ];
-                let leaves = [own[0] + other[0], own[1] + other[1]];
-                let factor = [[taken[0], passed[0]], [passed[1], taken[1]]];
-                let worth = [[taken_credit[0], passed_credit], [passed_credit, taken_credit[1]]];
-                self.table.push(Four { factor, worth, inverse, pull, leaves, leaves_credit });
+                self.table
+                    .push([Way::new(fork, 0, points, &above), Way::new(fork, 1, points, &above)]);
             }
         }
     }
 
     #[inline(always)]
-    fn at(&self, fork: usize, point: usize) -> (&Four<S>, usize) {
+    fn at(&self, fork: usize, point: usize) -> (&[Way<S>; 2], usize) {
         (&self.table[fork * self.points.div_ceil(LANES) + point / LANES], point % LANES)
     }
 
-    /// The factor of a fork's edge on the product, and what the sum below the edge is worth to the
-    /// fork's feature.
+    /// The factor of a fork's edge on the product, and what the sum below the edge is worth.
     #[inline(always)]
     pub fn edge(&self, fork: usize, side: usize, point: usize) -> [ByDirection; 2] {
-        let (four, lane) = self.at(fork, point);
-        let (factor, worth) = (&four.factor[side], &four.worth[side]);
-        [[factor[0][lane], factor[1][lane]], [worth[0][lane], worth[1][lane]]]
+        let ([left, right], lane) = self.at(fork, point);
+        [
+            [left.factor[side][lane], right.factor[side ^ 1][lane]],
+            [left.worth[side][lane], right.worth[side ^ 1][lane]],
+        ]
     }
 
-    /// The sum over a fork's children that are leaves, and its worth, for a product of 1.
     #[inline(always)]
     pub fn leaves(&self, fork: usize, point: usize) -> [ByDirection; 2] {
-        let (Four { leaves, leaves_credit: credit, .. }, lane) = self.at(fork, point);
-        [[leaves[0][lane], leaves[1][lane]], [credit[0][lane], credit[1][lane]]]
+        let ([left, right], lane) = self.at(fork, point);
+        [
+            [left.leaves[lane], right.leaves[lane]],
+            [left.leaves_worth[lane], right.leaves_worth[lane]],
+        ]
     }
 
     /// (o − z) / f below an edge, for a row that has failed its feature and one that has not.
     #[inline(always)]
-    pub fn pull(&self, fork: usize, side: usize, point: usize) -> [f64; 2] {
-        let (four, lane) = self.at(fork, point);
-        [self.rules[self.points][point / LANES][2][lane], four.pull[side][lane]]
+    pub fn pull(&self, edge: Edge, point: usize) -> [f64; 2] {
+        let (ways, lane) = self.at(edge.fork, point);
+        [
+            self.rules.1[self.points][point / LANES].failed_pull[lane],
+            ways[edge.side].held.pull[lane],
+        ]
     }
 }

@@ -8,6 +8,7 @@
 
 mod by_background;
 mod by_cover;
+mod by_row;
 mod constants;
 mod plan;
 mod quadrature;
@@ -59,6 +60,10 @@ impl Grid {
     #[inline(always)]
     fn column_mut(&mut self, column: usize) -> &mut [f64] {
         &mut self.cells[column * self.stride..][..self.stride]
+    }
+
+    fn by_row(&self, columns: usize) -> Vec<Vec<f64>> {
+        (0..self.rows).map(|row| (0..columns).map(|at| self.column(at)[row]).collect()).collect()
     }
 
     pub fn plus(mut self, other: &Grid) -> Grid {

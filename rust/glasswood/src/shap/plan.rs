@@ -27,12 +27,18 @@ pub(super) struct Fork {
     pub parent: Option<Edge>,
     /// The nearest edge above it on the same feature.
     pub earlier: Option<Edge>,
+    /// The same two without a branch: 0 for none or else the fork plus one, and the side.
+    pub parent_stop: [u32; 2],
+    pub earlier_stop: [u32; 2],
     /// Each child's share of the cover.
     pub shares: [f64; 2],
     /// The same times the shares of all earlier edges on the feature.
     pub path_shares: [f64; 2],
-    /// The values of the children that are leaves.
-    pub leaves: [Option<f64>; 2],
+    pub is_leaf: [bool; 2],
+    /// The values of the children that are leaves, and 0 for the others.
+    pub leaves: [f64; 2],
+    /// Their sum for a row that has failed the feature already, when a split just shares out the cover.
+    pub shared_leaves: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -42,10 +48,16 @@ pub(super) enum Visit {
     Leave(usize),
 }
 
+#[derive(Default)]
 pub(crate) struct Plan {
     /// Parents first.
     pub(super) forks: Vec<Fork>,
     pub(super) tour: Vec<Visit>,
+    /// The forks with forks below them, and the others.
+    pub(super) upper: Vec<u32>,
+    pub(super) lowest: Vec<u32>,
+    /// The forks with their slots, in the order in which the tour finishes them.
+    pub(super) children_first: Vec<[u32; 2]>,
     /// The most splits on a path.
     pub(super) depth: usize,
     /// The most distinct features on a path.
@@ -80,7 +92,7 @@ impl Plan {
             Reach(usize, Option<Edge>, f64, usize),
             Leave(usize),
         }
-        let mut plan = Plan { forks: Vec::new(), tour: Vec::new(), depth: 0, width: 0, mean: 0.0 };
+        let mut plan = Plan { forks: Vec::with_capacity(tree.nodes.len() / 2), ..Plan::default() };
         let mut tasks = vec![Task::Reach(0, None, 1.0, 0)];
         while let Some(task) = tasks.pop() {
             let (node, parent, share, width) = match task {
@@ -89,7 +101,8 @@ impl Plan {
                 }
                 Task::Leave(fork) => {
                     last_edges[plan.forks[fork].slot] = plan.forks[fork].earlier;
-                    let has_forks_below = plan.forks[fork].leaves.contains(&None);
+                    let has_forks_below = plan.forks[fork].is_leaf.contains(&false);
+                    plan.children_first.push([fork, plan.forks[fork].slot].map(|at| at as u32));
                     plan.tour.extend(has_forks_below.then_some(Visit::Leave(fork)));
                     continue;
                 }
@@ -113,6 +126,11 @@ impl Plan {
             let before = earlier.map_or(1.0, |edge| plan.forks[edge.fork].path_shares[edge.side]);
             let place = earlier.map_or(width, |edge| plan.forks[edge.fork].place);
             let width = width.max(place + 1);
+            let stop = |edge: Option<Edge>| {
+                edge.map_or([0; 2], |edge| [edge.fork as u32 + 1, edge.side as u32])
+            };
+            let is_leaf = children.map(|child| child.split.is_none());
+            let leaves = [0, 1].map(|side| if is_leaf[side] { children[side].value } else { 0.0 });
             plan.forks.push(Fork {
                 split: split.clone(),
                 slot,
@@ -121,10 +139,15 @@ impl Plan {
                 width,
                 parent,
                 earlier,
+                parent_stop: stop(parent),
+                earlier_stop: stop(earlier),
                 shares,
                 path_shares: shares.map(|share| before * share),
-                leaves: children.map(|child| child.split.is_none().then_some(child.value)),
+                is_leaf,
+                leaves,
+                shared_leaves: shares[0] * leaves[0] + shares[1] * leaves[1],
             });
+            if is_leaf == [true; 2] { &mut plan.lowest } else { &mut plan.upper }.push(fork as u32);
             plan.tour.push(Visit::Enter(fork));
             tasks.push(Task::Leave(fork));
             tasks.extend([1, 0].map(|side| {
@@ -141,6 +164,11 @@ impl Plan {
 
     pub fn splits(&self) -> usize {
         self.forks.len()
+    }
+
+    /// How many quadrature points are exact.
+    pub(super) fn points(&self) -> usize {
+        self.width.div_ceil(2)
     }
 
     /// Lists the latest edge above a fork on each feature other than its own.
