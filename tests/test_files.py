@@ -85,6 +85,17 @@ def test_a_file_with_packed_lists_and_shared_sets_opens():
     assert predictions == pytest.approx(expected["predictions"], rel=1e-12)
 
 
+def test_a_large_file_comes_back_whole_and_names_its_first_fault(rng):
+    X = rng.normal(size=(3000, 4))
+    raw = gw.train({"max_depth": 8}, gw.Dataset(X, rng.normal(size=3000)), 60)._forest.to_json()
+    assert len(raw) > 2**18 and gw.Booster(model_file=raw)._forest.to_json() == raw
+    document = json.loads(raw)
+    for tree in document["boosted_trees"]["trees"][29:]:
+        tree["cover"] = tree["cover"][:-1]
+    with pytest.raises(gw.ModelFileError, match="tree 29: a packed list is damaged"):
+        gw.Booster(model_file=json.dumps(document).encode())
+
+
 def test_any_names_are_kept(family, frame, loans, tmp_path):
     model = family.classifier().fit(frame, loans["defaulted"])
     model.save(tmp_path / "model.json")
@@ -107,21 +118,27 @@ def test_a_file_that_an_editor_saved(family, frame, loans, tmp_path):
     [
         ("version", 2, "format version is 2"),
         ("format", None, "not a Glasswood model"),
-        ("schema/names", ["a"], "1 names for 3 features"),
+        ("schema/names", ["a"], "1 names for 2 features"),
         ("schema/kinds/1/categorical", ["b", "a"], "out of order"),
         ("boosted_trees/intercepts", [], "0 intercepts"),
         ("boosted_trees/transform", "magic", "magic"),
         ("boosted_trees/trees/0/left/1", 1, "tree 0: node 1 .* cycle"),
-        ("boosted_trees/trees/0/left/1", 2**63, "child out of range"),
+        ("boosted_trees/trees/0/left/1", 2**31, "child out of range"),
+        ("boosted_trees/trees/0/left/1", 2.5, "not a whole number"),
+        ("boosted_trees/trees/0/gain", "f8:AAAA", "tree 0: a packed list is damaged"),
         ("boosted_trees/trees/0/left/2", 3, "shares a child"),
         ("boosted_trees/trees/0/feature/0", 3, "feature out of range"),
-        ("boosted_trees/trees/0/rule/0", [99], "rule that does not suit|categories out of range"),
+        ("boosted_trees/trees/0/rule/0", "nan", "rule that does not suit|names a set"),
+        ("boosted_trees/trees/0/rule/0", 10_000, "names a set"),
+        ("boosted_trees/trees/0/rule/0", -1, "names a set"),
+        ("boosted_trees/sets/0/categories", [99], "categories out of range"),
+        ("boosted_trees/sets/0/feature", 0, "names a set that its feature does not have"),
         ("boosted_trees/trees/0/value", [], "differ in length"),
         ("attributes/estimator", '{"class": "os.system"}', "estimator is damaged"),
     ],
 )
-def test_a_damaged_file_names_its_fault(model, tmp_path, path, value, message):
-    document = place = json.loads(model.get_booster()._forest.to_json())
+def test_a_damaged_file_names_its_fault(tmp_path, path, value, message):
+    document = place = json.loads((MODELS / "version-1.json").read_text())
     *parents, last = [int(key) if key.isdigit() else key for key in path.split("/")]
     for key in parents:
         place = place[key]

@@ -23,7 +23,7 @@ def chain(depth):
     document = json.loads(gw.train({}, gw.Dataset(X, y), 1)._forest.to_json())
     left = [at + 2 if at % 2 else 0 for at in range(1, 2 * depth - 1)]
     tree = {"left": [1, *left, 0, 0]} | dict.fromkeys(["value", "cover"], [1] * (2 * depth + 1))
-    for name, value in {"feature": 0, "rule": 0.5, "missing_goes_left": True, "gain": 1}.items():
+    for name, value in {"feature": 0, "rule": 0.5, "missing_goes_left": 1, "gain": 1}.items():
         tree[name] = [value] * depth
     document["boosted_trees"]["trees"] = [tree]
     return gw.Booster(model_file=json.dumps(document).encode())

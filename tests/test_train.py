@@ -79,13 +79,16 @@ def test_max_bin_limits_the_thresholds(rng):
 def test_column_samples_nest(rng):
     X = rng.normal(size=(2000, 20))
     data = gw.Dataset(X, X.sum(axis=1))
-    by_tree = trees(gw.train({"colsample_bytree": 0.15}, data))
-    assert {len(set(tree["feature"])) for tree in by_tree} == {3}
-    assert len({frozenset(tree["feature"]) for tree in by_tree}) > 5
-    by_level = trees(gw.train({"colsample_bylevel": 0.05, "max_depth": 3}, data))
-    assert {len(set(tree["feature"][3:7])) for tree in by_level} == {1}
-    by_node = trees(gw.train({"colsample_bynode": 0.05, "max_depth": 3}, data))
-    assert min(len(set(tree["feature"][3:7])) for tree in by_node) > 1
+
+    def features(**params):
+        splits = gw.train(params, data).trees_to_polars().drop_nulls("feature")
+        return [tree["feature"].to_list() for tree in splits.partition_by("tree")]
+
+    by_tree = features(colsample_bytree=0.15)
+    assert {len(set(tree)) for tree in by_tree} == {3}
+    assert len(set(map(frozenset, by_tree))) > 5
+    assert {len(set(tree[3:7])) for tree in features(colsample_bylevel=0.05, max_depth=3)} == {1}
+    assert min(len(set(tree[3:7])) for tree in features(colsample_bynode=0.05, max_depth=3)) > 1
 
 
 def test_rows_left_out_of_a_sample_still_get_the_tree(split, matrix):
@@ -100,8 +103,7 @@ def test_category_limits(rng):
     codes = rng.integers(0, 30, (3000, 1))
     data = gw.Dataset(codes, np.sin(codes[:, 0]), feature_types=["c"])
     for params, largest in [({"max_cat_threshold": 5}, 4), ({"max_cat_to_onehot": 31}, 1)]:
-        rules = [rule for tree in trees(gw.train(params, data)) for rule in tree["rule"]]
-        assert max(map(len, rules)) == largest
+        assert gw.train(params, data).trees_to_polars()["categories"].list.len().max() == largest
     with pytest.raises(gw.DataError, match="enable_categorical"):
         gw.train({"enable_categorical": False}, data)
 

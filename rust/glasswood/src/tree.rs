@@ -8,10 +8,13 @@ pub(crate) const MAX_DEPTH: usize = 1 << 20;
 
 /// Ascending positions in a feature's list of categories. Clones share their memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CategorySet {
-    members: Arc<[u32]>,
+pub struct CategorySet(Arc<Members>);
+
+#[derive(Debug, PartialEq)]
+struct Members {
+    codes: Box<[u32]>,
     /// A bit for each position up to the last member, unless those are too many.
-    bits: Option<Arc<[u64]>>,
+    bits: Option<Box<[u64]>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,18 +27,18 @@ impl CategorySet {
     /// The same for clones, and for equal sets of at most one member. Very many splits may share a
     /// large set, so work on it is done once for each identity.
     pub(crate) fn identity(&self) -> SetIdentity {
-        match *self.members {
+        match **self {
             [] => SetIdentity::Small(None),
             [only] => SetIdentity::Small(Some(only)),
-            _ => SetIdentity::Address(self.members.as_ptr().addr()),
+            _ => SetIdentity::Address(Arc::as_ptr(&self.0).addr()),
         }
     }
 
     #[inline(always)]
     fn has(&self, code: u32) -> bool {
-        match &self.bits {
+        match &self.0.bits {
             Some(bits) => bits[(code as usize / 64).min(bits.len() - 1)] >> (code % 64) & 1 == 1,
-            None => self.members.binary_search(&code).is_ok(),
+            None => self.binary_search(&code).is_ok(),
         }
     }
 }
@@ -52,7 +55,7 @@ impl FromIterator<u32> for CategorySet {
             members.iter().for_each(|&code| bits[code as usize / 64] |= 1 << (code % 64));
             bits.into()
         });
-        CategorySet { members: members.into(), bits }
+        CategorySet(Members { codes: members.into(), bits }.into())
     }
 }
 
@@ -60,7 +63,7 @@ impl std::ops::Deref for CategorySet {
     type Target = [u32];
 
     fn deref(&self) -> &[u32] {
-        &self.members
+        &self.0.codes
     }
 }
 
@@ -148,10 +151,15 @@ impl Tree {
         for (at, node) in self.nodes.iter().enumerate() {
             if let Some(split) = &node.split {
                 let below = depths[at] + 1;
-                depths[split.left..split.left + 2].fill(below);
+                (depths[split.left], depths[split.left + 1]) = (below, below);
             }
         }
         depths
+    }
+
+    /// The most splits on a path.
+    pub(crate) fn depth(&self) -> usize {
+        self.depths().into_iter().max().unwrap_or(0)
     }
 
     /// Makes a tree of nodes from a file, or says why they are none.
@@ -200,9 +208,10 @@ impl Tree {
             }
         }
         let tree = Tree { nodes, numbers };
-        match tree.depths().into_iter().max() {
-            None => Err("it has no nodes".to_owned()),
-            Some(..=MAX_DEPTH) => Ok(tree),
+        let may_be_too_deep = tree.nodes.len() > MAX_DEPTH;
+        match may_be_too_deep.then(|| tree.depth()) {
+            _ if tree.nodes.is_empty() => Err("it has no nodes".to_owned()),
+            None | Some(..=MAX_DEPTH) => Ok(tree),
             Some(depth) => Err(format!("its depth is {depth}; at most {MAX_DEPTH} is supported")),
         }
     }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::extended::{Extended, Numbers, Packed};
+use super::extended::{Extended, Numbers};
+use super::format::restore_each;
+use super::packed::Packed;
 use crate::additive::{Bag, Binning, Ebm, EbmFeature, Structure, Term};
 use crate::data::Schema;
 use crate::error::{Error, Result};
@@ -16,11 +18,13 @@ pub(super) struct SavedEbm<'a> {
     intercepts: Numbers<'a>,
     features: Vec<SavedFeature<'a>>,
     bags: Vec<SavedBag<'a>>,
+    #[serde(borrow)]
     terms: Vec<SavedTerm<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SavedFeature<'a> {
+    #[serde(borrow)]
     levels: Vec<SavedBins<'a>>,
     is_ordinal: bool,
     bounds: Option<[Extended; 2]>,
@@ -29,7 +33,7 @@ struct SavedFeature<'a> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum SavedBins<'a> {
-    Cuts(Numbers<'a>),
+    Cuts(#[serde(borrow)] Packed<'a>),
     Categories(Vec<u32>),
 }
 
@@ -43,7 +47,8 @@ struct SavedBag<'a> {
 #[derive(Serialize, Deserialize)]
 struct SavedTerm<'a> {
     features: Vec<usize>,
-    scores: Numbers<'a>,
+    #[serde(borrow)]
+    scores: Packed<'a>,
     weights: Packed<'a>,
     deviations: Packed<'a>,
     spreads: Vec<Packed<'a>>,
@@ -53,7 +58,7 @@ impl<'a> SavedEbm<'a> {
     pub fn new(model: &'a Ebm<impl AsRef<[f64]>>) -> Self {
         let bins = |bins: &'a Binning| match bins.categories() {
             Some(all) => SavedBins::Categories(all.to_vec()),
-            None => SavedBins::Cuts(Numbers::of(bins.cuts().unwrap_or_default())),
+            None => SavedBins::Cuts(Packed::of(bins.cuts().unwrap_or_default())),
         };
         let feature = |feature: &'a EbmFeature| SavedFeature {
             levels: feature.levels.iter().map(bins).collect(),
@@ -67,10 +72,10 @@ impl<'a> SavedEbm<'a> {
         };
         let term = |(at, term): (usize, &'a Term)| SavedTerm {
             features: term.features.clone(),
-            scores: Numbers::of(model.scores(at)),
-            weights: Packed((&term.weights).into()),
-            deviations: Packed((&term.deviations).into()),
-            spreads: term.spreads.iter().map(|spread| Packed(spread.into())).collect(),
+            scores: Packed::of(model.scores(at)),
+            weights: Packed::of(&term.weights),
+            deviations: Packed::of(&term.deviations),
+            spreads: term.spreads.iter().map(|spread| Packed::of(spread)).collect(),
         };
         SavedEbm {
             objective: model.objective().to_owned(),
@@ -83,9 +88,11 @@ impl<'a> SavedEbm<'a> {
         }
     }
 
-    pub fn restore(self, schema: Schema) -> Result<Ebm> {
+    pub fn restore(self, schema: Schema, file_size: usize) -> Result<Ebm> {
         let bins = |bins| match bins {
-            SavedBins::Cuts(cuts) => Binning::from_cuts(cuts.into_vec()),
+            SavedBins::Cuts(cuts) => {
+                Binning::from_cuts(cuts.into_vec().map_err(|why| Error::Data(why.to_owned()))?)
+            }
             SavedBins::Categories(all) => Ok(Binning::from_categories(all)),
         };
         let feature = |SavedFeature { levels, is_ordinal, bounds }| {
@@ -99,19 +106,12 @@ impl<'a> SavedEbm<'a> {
         let features =
             self.features.into_iter().map(feature).collect::<Result<_>>().map_err(damaged)?;
         let term = |SavedTerm { features, scores, weights, deviations, spreads }| {
-            let spreads = spreads.into_iter().map(|spread| spread.0.into_owned()).collect();
-            (
-                Term {
-                    features,
-                    weights: weights.0.into_owned(),
-                    deviations: deviations.0.into_owned(),
-                    spreads,
-                }
-                .into(),
-                scores.into_vec(),
-            )
+            let spreads = spreads.into_iter().map(Packed::into_vec).collect::<Result<_, _>>()?;
+            let (weights, deviations) = (weights.into_vec()?, deviations.into_vec()?);
+            Ok((Term { features, weights, deviations, spreads }.into(), scores.into_vec()?))
         };
-        let (terms, scores) = self.terms.into_iter().map(term).unzip();
+        let (terms, scores) =
+            restore_each(("term", self.terms), file_size, term)?.into_iter().unzip();
         let bag = |SavedBag { weight, intercept_spread, steps }| Bag {
             weight,
             intercept_spread: intercept_spread.into_vec(),

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::extended::{Extended, Packed};
-use super::foreign::check_trees;
+use super::format::restore_each;
+use super::packed::Packed;
 use crate::callback::BestRound;
-use crate::data::Schema;
+use crate::data::{FeatureKind, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
 use crate::transform::Transform;
-use crate::tree::{CategorySet, Node, Rule, SetIdentity, Split, Tree};
+use crate::tree::{CategorySet, Node, Rule, Split, Tree};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SavedForest {
+pub(super) struct SavedForest<'a> {
     objective: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     params: BTreeMap<String, String>,
@@ -28,54 +28,47 @@ pub(super) struct SavedForest {
     best_round: Option<BestRound>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sets: Vec<SavedSet>,
-    trees: Vec<SavedTree>,
+    #[serde(borrow)]
+    trees: Vec<SavedTree<'a>>,
 }
 
-/// Categories that several splits name.
+/// The categories that go right at one split or at several.
 #[derive(Serialize, Deserialize)]
 struct SavedSet {
     feature: usize,
     categories: Vec<u32>,
 }
 
-/// The position of each among the file's.
-type SetNumbers = HashMap<SetIdentity, usize>;
-
 /// The first four lists have an entry for each node, the others for each split, in node order.
-#[derive(Default, Serialize, Deserialize)]
-struct SavedTree {
-    value: Packed<'static>,
-    cover: Packed<'static>,
-    /// 0 for a leaf.
-    left: Vec<usize>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    number: Vec<u32>,
-    feature: Vec<usize>,
-    rule: Vec<SavedRule>,
-    missing_goes_left: Vec<bool>,
-    gain: Packed<'static>,
-}
-
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "a rule must be a threshold, a list of categories or a set")]
-enum SavedRule {
-    Threshold(Extended),
-    Categories(Vec<u32>),
-    Shared { set: usize },
+struct SavedTree<'a> {
+    #[serde(borrow)]
+    value: Packed<'a>,
+    cover: Packed<'a>,
+    /// 0 for a leaf.
+    left: Packed<'a>,
+    #[serde(default, skip_serializing_if = "Packed::is_empty")]
+    number: Packed<'a>,
+    feature: Packed<'a>,
+    /// A threshold, or for a categorical feature a position among the sets.
+    rule: Packed<'a>,
+    missing_goes_left: Packed<'a>,
+    gain: Packed<'a>,
 }
 
-impl SavedForest {
+impl SavedForest<'_> {
     pub fn new(model: &Forest) -> Self {
-        let (mut sets, mut numbers, mut seen) = (vec![], SetNumbers::default(), HashSet::default());
-        for split in model.trees().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split) {
-            let Some(set) = split.rule.set().filter(|set| set.len() > 1) else { continue };
-            if !seen.insert(set.identity()) {
-                numbers.entry(set.identity()).or_insert_with(|| {
+        let (mut sets, mut positions) = (Vec::new(), HashMap::default());
+        let mut rule = |split: &Split| match &split.rule {
+            Rule::Threshold(threshold) => *threshold,
+            Rule::Categories(set) => {
+                *positions.entry((split.feature, set.identity())).or_insert_with(|| {
                     sets.push(SavedSet { feature: split.feature, categories: set.to_vec() });
-                    sets.len() - 1
-                });
+                    (sets.len() - 1) as f64
+                })
             }
-        }
+        };
+        let trees = model.trees().map(|tree| SavedTree::new(tree, &mut rule)).collect();
         SavedForest {
             objective: model.objective.clone(),
             params: model.params.clone(),
@@ -86,18 +79,16 @@ impl SavedForest {
             sparse: model.sparse.clone(),
             best_round: model.best_round,
             sets,
-            trees: model.trees().map(|tree| SavedTree::new(tree, &numbers)).collect(),
+            trees,
         }
     }
 
-    pub fn restore(self, schema: Schema) -> Result<Forest> {
+    pub fn restore(self, schema: Schema, file_size: usize) -> Result<Forest> {
+        schema.validate().map_err(|error| Error::ModelFile(error.to_string()))?;
         let shared = |set: SavedSet| (set.feature, set.categories.into_iter().collect());
         let sets = Vec::from_iter(self.sets.into_iter().map(shared));
-        let restore = |(at, tree): (usize, SavedTree)| {
-            tree.restore(&sets).map_err(|why| Error::ModelFile(format!("tree {at}: {why}")))
-        };
-        let trees = self.trees.into_iter().enumerate().map(restore).collect::<Result<_>>()?;
-        let trees = check_trees(trees, &schema)?;
+        let trees =
+            restore_each(("tree", self.trees), file_size, |tree| tree.restore(&sets, &schema))?;
 
         let (count, per_round) =
             (trees.len(), self.intercepts.len().saturating_mul(self.parallel_trees));
@@ -119,66 +110,62 @@ impl SavedForest {
     }
 }
 
-impl SavedTree {
-    fn new(tree: &Tree, sets: &SetNumbers) -> Self {
-        let mut saved = SavedTree { number: tree.numbers.clone(), ..SavedTree::default() };
-        for Node { value, cover, split } in &tree.nodes {
-            saved.value.0.to_mut().push(*value);
-            saved.cover.0.to_mut().push(*cover);
-            saved.left.push(split.as_ref().map_or(0, |split| split.left));
-            let Some(split) = split else { continue };
-            saved.feature.push(split.feature);
-            saved.rule.push(match &split.rule {
-                Rule::Threshold(threshold) => SavedRule::Threshold(Extended(*threshold)),
-                Rule::Categories(set) => match sets.get(&set.identity()) {
-                    Some(&set) => SavedRule::Shared { set },
-                    None => SavedRule::Categories(set.to_vec()),
-                },
-            });
-            saved.missing_goes_left.push(split.missing_goes_left);
-            saved.gain.0.to_mut().push(split.gain);
+impl SavedTree<'_> {
+    fn new(tree: &Tree, rule: impl FnMut(&Split) -> f64) -> Self {
+        let nodes = || tree.nodes.iter();
+        let splits = || nodes().flat_map(|node| &node.split);
+        SavedTree {
+            value: nodes().map(|node| node.value).collect(),
+            cover: nodes().map(|node| node.cover).collect(),
+            left: nodes()
+                .map(|node| node.split.as_ref().map_or(0, |split| split.left) as f64)
+                .collect(),
+            number: tree.numbers.iter().copied().collect(),
+            feature: splits().map(|split| split.feature as f64).collect(),
+            rule: splits().map(rule).collect(),
+            missing_goes_left: splits().map(|split| split.missing_goes_left).collect(),
+            gain: splits().map(|split| split.gain).collect(),
         }
-        saved
     }
 
-    fn restore(self, sets: &[(usize, CategorySet)]) -> Result<(Vec<Node>, Vec<u32>), &'static str> {
-        let (count, splits) = (self.left.len(), self.left.iter().filter(|left| **left > 0).count());
-        if [self.value.0.len(), self.cover.0.len()] != [count; 2]
-            || [
-                self.feature.len(),
-                self.rule.len(),
-                self.missing_goes_left.len(),
-                self.gain.0.len(),
-            ] != [splits; 4]
+    fn restore(self, sets: &[(usize, CategorySet)], schema: &Schema) -> Result<Tree, String> {
+        let (values, covers, lefts) =
+            (self.value.into_vec()?, self.cover.into_vec()?, self.left.into_whole()?);
+        let (features, rules) = (self.feature.into_whole()?, self.rule.into_vec()?);
+        let (missing, gains) = (self.missing_goes_left.into_vec()?, self.gain.into_vec()?);
+        let splits = lefts.iter().filter(|left| **left > 0).count();
+        if [values.len(), covers.len()] != [lefts.len(); 2]
+            || [features.len(), rules.len(), missing.len(), gains.len()] != [splits; 4]
         {
-            return Err("its lists differ in length");
+            return Err("its lists differ in length".to_owned());
         }
-        if ![&self.value, &self.cover, &self.gain]
-            .iter()
-            .all(|all| all.0.iter().all(|own| own.is_finite()))
-        {
-            return Err("a value, cover or gain is not finite");
-        }
-        let rule = |(rule, feature): (SavedRule, &usize)| match rule {
-            SavedRule::Threshold(threshold) => Ok(Rule::Threshold(threshold.0)),
-            SavedRule::Categories(set) => Ok(Rule::Categories(set.into_iter().collect())),
-            SavedRule::Shared { set } => match sets.get(set) {
-                Some((own, set)) if own == feature => Ok(Rule::Categories(set.clone())),
-                _ => Err("a split names a set that its feature does not have"),
-            },
-        };
-        let rules: Result<Vec<_>, _> = self.rule.into_iter().zip(&self.feature).map(rule).collect();
-        let mut rules = rules?.into_iter().enumerate();
-        let node = |(at, left): (usize, usize)| {
-            let split = (left > 0).then(|| rules.next()).flatten().map(|(number, rule)| Split {
-                feature: self.feature[number],
+        let mut nodes = Vec::from_iter(values.into_iter().zip(covers).map(|(value, cover)| Node {
+            value,
+            cover,
+            split: None,
+        }));
+        let parents = nodes.iter_mut().zip(lefts).filter(|(_, left)| *left > 0);
+        for (at, (node, left)) in parents.enumerate() {
+            let (feature, left, number) = (features[at] as usize, left as usize, rules[at]);
+            let rule = match schema.kinds.get(feature).and_then(FeatureKind::category_count) {
+                None => Rule::Threshold(number),
+                Some(_) => match sets.get(number as usize) {
+                    Some((own, set)) if *own == feature && number as usize as f64 == number => {
+                        Rule::Categories(set.clone())
+                    }
+                    _ => {
+                        return Err("a split names a set that its feature does not have".to_owned());
+                    }
+                },
+            };
+            node.split = Some(Split {
+                feature,
                 rule,
-                missing_goes_left: self.missing_goes_left[number],
+                missing_goes_left: missing[at] != 0.0,
                 left,
-                gain: self.gain.0[number],
+                gain: gains[at],
             });
-            Node { value: self.value.0[at], cover: self.cover.0[at], split }
-        };
-        Ok((self.left.into_iter().enumerate().map(node).collect(), self.number))
+        }
+        Tree::checked(nodes, self.number.into_whole()?, schema)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +12,11 @@ use super::extended::Extended;
 use super::forest::SavedForest;
 use crate::data::{Convention, FeatureKind, Schema};
 use crate::error::{Error, Result, ensure};
+use crate::parallel::sharing_threads;
 
 const FORMAT: &str = "glasswood";
 const VERSION: u64 = 1;
+const MIN_PARALLEL_BYTES: usize = 1 << 18;
 
 /// Read first and alone, so that a later version is named as such and not as a parse error.
 #[derive(Deserialize)]
@@ -29,9 +32,9 @@ struct Document<'a> {
     version: u64,
     attributes: BTreeMap<String, String>,
     schema: SavedSchema,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    boosted_trees: Option<SavedForest>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    boosted_trees: Option<SavedForest<'a>>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
     ebm: Option<SavedEbm<'a>>,
 }
 
@@ -90,9 +93,11 @@ pub(super) fn read_current(bytes: &[u8]) -> Result<SavedModel> {
         Schema { missing: missing.map(|marker| marker.0), ..Schema::new(names, kinds, convention) };
     match (boosted_trees, ebm) {
         (Some(forest), None) => {
-            Ok(SavedModel::Forest(forest.restore(schema)?.with_attributes(attributes)))
+            Ok(SavedModel::Forest(forest.restore(schema, bytes.len())?.with_attributes(attributes)))
         }
-        (None, Some(ebm)) => Ok(SavedModel::Ebm(ebm.restore(schema)?.with_attributes(attributes))),
+        (None, Some(ebm)) => {
+            Ok(SavedModel::Ebm(ebm.restore(schema, bytes.len())?.with_attributes(attributes)))
+        }
         _ => Err(Error::ModelFile("it must have one of boosted_trees and ebm".to_owned())),
     }
 }
@@ -106,4 +111,21 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
         };
         Error::ModelFile(format!("{kind}: {error}"))
     })
+}
+
+/// Restores each of a file's parts, on all threads if they are worth it.
+pub(super) fn restore_each<Saved: Send, Part: Send>(
+    (what, saved): (&str, Vec<Saved>),
+    file_size: usize,
+    restore: impl Fn(Saved) -> Result<Part, String> + Sync,
+) -> Result<Vec<Part>> {
+    let restore =
+        |(at, saved)| restore(saved).map_err(|why| Error::ModelFile(format!("{what} {at}: {why}")));
+    if file_size < MIN_PARALLEL_BYTES {
+        return saved.into_iter().enumerate().map(restore).collect();
+    }
+    // The first fault is named, whichever is found first.
+    let all =
+        || Vec::from_par_iter(saved.into_par_iter().enumerate().map(restore)).into_iter().collect();
+    sharing_threads(0, all)
 }

@@ -7,6 +7,7 @@ mod forest;
 mod format;
 mod interpret;
 mod lightgbm;
+mod packed;
 mod ubjson;
 mod xgboost;
 
