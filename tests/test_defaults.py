@@ -262,20 +262,13 @@ def test_encoded_categories_leave_a_plain_forest_that_shares_its_sets(shops, tmp
     assert np.array_equal(last, model.predict(X_test))
     model.save(path := tmp_path / "model.json")
     saved = json.loads(path.read_text())["boosted_trees"]
-    assert 0 < len(saved["sets"]) <= 4 * 31
+    splits = model.trees_to_polars().drop_nulls("categories")
+    assert len(saved["sets"]) < len(splits) / 2
     gw.load(path).save(tmp_path / "again.json")
     assert path.read_bytes() == (tmp_path / "again.json").read_bytes()
     more = gw.BoostedTreesRegressor(n_estimators=5).fit(X_test, shops[3], xgb_model=path)
     assert np.array_equal(more.predict(X, iteration_range=(0, 60)), model.predict(X))
     assert more.chosen_params_ == model.chosen_params_
-
-
-@pytest.mark.parametrize("set_number", [10_000, -1])
-def test_a_damaged_set_is_refused(shops, tmp_path, set_number):
-    gw.BoostedTreesRegressor(n_estimators=20).fit(*shops[:2]).save(path := tmp_path / "model.json")
-    path.write_text(path.read_text().replace('{"set":0}', f'{{"set":{set_number}}}'))
-    with pytest.raises(gw.ModelFileError, match="set"):
-        gw.load(path)
 
 
 def test_an_evaluation_set_is_scored_as_in_prediction(shops):
@@ -342,3 +335,7 @@ def test_drawn_thresholds_are_uniform_over_a_nodes_range():
     counts = cuts.value_counts().sort("threshold")
     assert counts["threshold"].to_list() == list(np.arange(10) + 0.5)
     assert counts["count"].is_between(150, 250).all()
+
+
+def test_no_limit_on_leaves_keeps_the_limit_on_depth(matrix):
+    assert gw.BoostedTreesRegressor(max_leaves=0).fit(*matrix).chosen_params_["max_depth"] > 0

@@ -127,6 +127,8 @@ def test_writing_to_the_tables_changes_predictions(model, rows):
         model.bins_[0][0],
         model.bins_[2][0],
         model.term_names_,
+        model.feature_types_in_,
+        model.feature_bounds_,
     ):
         with pytest.raises((TypeError, ValueError), match="read-only"):
             place[0] = 1

@@ -142,3 +142,17 @@ def test_the_parameters_of_xgboost_s_own_estimator(matrix):
     params = xgboost.XGBClassifier(num_parallel_tree=1, use_label_encoder=False).get_params()
     ours = xgb.XGBClassifier(**params).fit(X, y)
     assert np.array_equal(ours.predict_proba(X), xgb.XGBClassifier().fit(X, y).predict_proba(X))
+
+
+def test_feature_weights_are_not_taken_for_names(homes, tmp_path):
+    model = gw.BoostedTreesRegressor(n_estimators=2, colsample_bytree=0.4)
+    with pytest.raises(gw.ParameterError, match="by position"):
+        model.set_params(feature_weights=pd.Series({"town": 1, "age": 0, "area": 0})).fit(*homes)
+    model.set_params(feature_weights=pd.Series([0, 0, 1])).fit(*homes).save(tmp_path / "m.json")
+    assert gw.load(tmp_path / "m.json").fit(*homes).feature_importances_.tolist() == [0, 0, 1]
+
+
+def test_scoring_keeps_to_the_limit_on_threads(matrix):
+    model = gw.BoostedTreesRegressor(n_estimators=200).fit(*matrix).set_params(n_jobs=2000)
+    with pytest.raises(gw.ParameterError, match="the most is 1024"):
+        model.predict(matrix[0])

@@ -276,3 +276,13 @@ def test_an_offset_for_each_class_is_found_again(family, loans):
     expected = model.predict_proba(frame, base_margin=frame.select("a", "b", c=-1.0).to_numpy())
     assert np.array_equal(model.predict_proba(frame.lazy()), expected)
     assert np.array_equal(evaluate(frame, model.expr("probability")).struct.unnest(), expected)
+
+
+def test_columns_go_by_a_features_name_or_by_its_training_columns(homes):
+    model = gw.ExplainableBoostingRegressor(feature_names=["a", "b", "c"], max_rounds=5).fit(*homes)
+    frame = homes[0].rename({"area": "size"})
+    for columns in ({"a": "size"}, {"area": "size"}):
+        assert np.array_equal(
+            frame.select(model.expr(columns=columns)).to_series(), model.predict(homes[0])
+        )
+        assert model.to_sql(columns=columns) == model.to_sql(columns=["size", "age", "town"])

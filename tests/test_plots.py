@@ -44,6 +44,11 @@ def test_learning_curves_mark_the_best_round(homes):
         assert figure.layout.shapes[0].x0 == model.best_iteration < len(figure.data[0].y) - 1
 
 
+def test_learning_curves_know_which_way_a_custom_score_goes():
+    log = {"valid": {"roc_auc_score": [0.6, 0.9, 0.8]}}
+    assert plot.learning_curves(log).layout.shapes[0].x0 == 1
+
+
 def test_learning_curves_of_a_cross_validation_and_an_ebm(homes):
     X, y = homes
     table = gw.cv({"objective": "binary:logistic"}, gw.Dataset(X, y > 11), 30, metrics="auc")

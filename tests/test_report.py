@@ -265,3 +265,12 @@ def test_a_notebook_gets_them_inline(both, loans, monkeypatch, page):
     assert sorted(shown[1].data[0].x) == sorted(both[1].eval_terms(loans)[0])
     page.set_content(shown[0]["text/html"])
     assert page.frame_locator("iframe").locator(".gtitle").text_content() == "Importance of terms"
+
+
+def test_one_quantile_of_several_targets(matrix, tmp_path):
+    X, Y = matrix[0], np.c_[matrix[1], -matrix[1]]
+    model = gw.BoostedTreesRegressor(
+        objective="reg:quantileerror", quantile_alpha=0.9, n_estimators=5
+    ).fit(X, Y)
+    gw.report(model, X, Y, path=tmp_path / "report.html")
+    assert "quantile 0.9, output 1" in (tmp_path / "report.html").read_text()

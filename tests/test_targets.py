@@ -204,3 +204,13 @@ def test_named_columns_are_not_features_and_the_offset_is_found_again(
     assert model.evals_result_ == plain.evals_result_
     with pytest.raises(gw.DataError, match=r"'ofset', which .* did you mean 'offset'"):
         model.fit(frame, "y", base_margin="ofset")
+
+
+def test_targets_match_by_name(family, matrix):
+    X, Y = matrix[0], pd.DataFrame({"a": matrix[1], "b": 100 - matrix[1]})
+    model, swapped = (family.regressor().fit(X, labels) for labels in (Y, Y[["b", "a"]]))
+    assert model.score(X, Y[["b", "a"]]) == model.score(X, Y)
+    if not family.is_trees:
+        assert np.array_equal(model.explain_local(X, Y[["b", "a"]]).actual, Y)
+        with pytest.raises(gw.ParameterError, match="same targets"):
+            gw.merge_ebms([model, swapped])

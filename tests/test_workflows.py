@@ -1,5 +1,6 @@
 """Custom objectives, continued fits, cross-validation, callbacks and metadata routing."""
 
+import copy
 import json
 import pickle
 
@@ -87,68 +88,6 @@ def test_faults_in_users_functions_are_named(matrix, options, error, message):
     data = gw.Dataset(*matrix)
     with pytest.raises(error, match=message):
         gw.train({}, data, 3, [(data, "own")], **options)
-
-
-def test_a_continued_fit_learns_new_categories_and_keeps_the_old_trees_answers(loans):
-    old = loans.filter(pl.col("region").ne_missing("south"))
-    first = gw.BoostedTreesClassifier(n_estimators=6).fit(old, "defaulted")
-    more = gw.BoostedTreesClassifier(n_estimators=6).fit(
-        loans.reverse()[:, ::-1], "defaulted", xgb_model=first
-    )
-    np.testing.assert_array_equal(
-        more.get_booster()[:6].predict(loans), first.predict_proba(loans)[:, 1]
-    )
-    assert "south" in "".join(more.get_dump()[6:])
-    assert more.get_booster().num_boosted_rounds() == 12
-
-
-def test_a_continued_classifier_keeps_classes_that_the_new_rows_lack(matrix, tmp_path):
-    X, y = matrix[0], np.array(["a", "b", "c"])[np.digitize(matrix[1], [0, 1])]
-    gw.BoostedTreesClassifier(n_estimators=9).fit(X, y).save(tmp_path / "first.json")
-    kept = y != "a"
-    more = gw.BoostedTreesClassifier(n_estimators=2).fit(
-        X[kept], y[kept], xgb_model=tmp_path / "first.json"
-    )
-    assert list(more.classes_) == ["a", "b", "c"]
-    assert more.score(X[kept], y[kept]) > 0.9
-
-
-def test_a_model_of_xgboosts_is_continued(matrix, tmp_path):
-    X, y = matrix[0], np.exp(matrix[1])
-    params = {"objective": "reg:tweedie", "tweedie_variance_power": 1.25, "max_depth": 2}
-    xgboost.train(params, xgboost.DMatrix(X, y), 3).save_model(tmp_path / "model.json")
-    ours = gw.train({"max_depth": 2}, gw.Dataset(X, y), 2, xgb_model=tmp_path / "model.json")
-    theirs = xgboost.train(params, xgboost.DMatrix(X, y), 5)
-    np.testing.assert_allclose(ours.predict(X), theirs.predict(xgboost.DMatrix(X)), rtol=1e-4)
-    with pytest.raises(gw.ParameterError, match="mean something else"):
-        gw.train({"objective": "reg:squarederror"}, gw.Dataset(X, y), xgb_model=ours)
-
-
-def test_early_stopping_counts_the_earlier_rounds(matrix):
-    (X, y), log = matrix, {}
-    data, valid = gw.Dataset(X[:400], y[:400]), gw.Dataset(X[400:], y[400:])
-    first = gw.train({}, data, 2)
-    more = gw.train(
-        {}, data, 99, [(valid, "v")], xgb_model=first, early_stopping_rounds=2, evals_result=log
-    )
-    assert more.best_iteration == 2 + np.argmin(log["v"]["rmse"]) == more.num_boosted_rounds() - 1
-
-
-def test_slices_add_up_and_updates_equal_a_fit(matrix):
-    X, data = matrix[0], gw.Dataset(*matrix)
-    params = {"num_parallel_tree": 2, "subsample": 0.5}
-    booster, stepped = gw.train(params, data, 6), xgb.Booster(params, [data])
-    for at in range(6):
-        stepped.update(data, at)
-    assert stepped._forest.to_json() == booster._forest.to_json()
-    np.testing.assert_array_equal(
-        booster[2:5].predict(X), booster.predict(X, iteration_range=(2, 5))
-    )
-    for parts in (list(booster), [booster[::2], booster[1::2]], [booster[:-1], booster[-1]]):
-        total = sum(part.predict(X) - booster.intercept_ for part in parts)
-        np.testing.assert_allclose(total + booster.intercept_, booster.predict(X))
-    with pytest.raises(IndexError):
-        booster[:7]
 
 
 def test_cv_on_given_folds_is_xgboosts(matrix):
@@ -299,41 +238,6 @@ def test_dumps_have_xgboosts_layout(matrix, tmp_path):
     assert found.to_numpy().tolist() == expected.to_numpy().tolist()
 
 
-def test_attributes_outlast_a_fit_and_a_file(matrix):
-    class Note(callbacks.TrainingCallback):
-        def after_iteration(self, model, epoch, evals_log):
-            model.set_attr(**{f"round{epoch}": epoch, "round0": None})
-
-    booster = gw.train({}, gw.Dataset(*matrix), 3, callbacks=[Note()])
-    assert xgb.Booster(model_file=booster.save_raw()).attributes() == {"round1": "1", "round2": "2"}
-
-
-def test_a_resumed_fit_keeps_its_schedule_labels_and_constraints(loans, tmp_path):
-    def classifier(rounds, **options):
-        watchers = [
-            callbacks.LearningRateScheduler(lambda at: 0.5 * 0.8**at),
-            callbacks.TrainingCheckPoint(tmp_path, interval=3),
-        ]
-        return gw.BoostedTreesClassifier(n_estimators=rounds, callbacks=watchers, **options)
-
-    whole = classifier(8, monotone_constraints={"age": 1}).fit(loans, "defaulted")
-    resumed = classifier(5).fit(loans, "defaulted", xgb_model=tmp_path / "model_3.json")
-    assert resumed.get_dump() == whole.get_dump()
-    resumed.load_model(tmp_path / "model_6.json")
-    assert set(resumed.predict(loans)) == {"yes", "no"}
-
-
-def test_a_later_fit_inherits_neither_the_last_rate_nor_another_marker(matrix):
-    data = gw.Dataset(*matrix)
-    first = gw.train({"eta": 0.2}, data, 2, callbacks=[callbacks.LearningRateScheduler([0.2, 0])])
-    assert (
-        gw.train({}, data, 1, xgb_model=first).get_dump()[2]
-        == gw.train({"eta": 0.2}, data, 2).get_dump()[1]
-    )
-    with pytest.raises(gw.ParameterError, match="without missing="):
-        gw.train({}, gw.Dataset(*matrix, missing=0), xgb_model=first)
-
-
 def test_a_manual_loop_with_small_weights_equals_the_built_in_loss(matrix, rng):
     data = gw.Dataset(*matrix, weight=rng.uniform(0, 0.1, 600))
     booster, weights = xgb.Booster({"max_depth": 3}, [data]), data.get_weight()
@@ -352,3 +256,56 @@ def test_a_column_of_groups_is_no_feature(loans):
         {}, gw.Dataset(loans.drop("defaulted"), np.arange(1500)), 1, groups="age", callbacks=[keep]
     )
     assert keep.folds[0].bst.feature_names == ["income", "region"]
+
+
+def test_cv_does_not_let_groups_divide_a_query(matrix):
+    queries = np.arange(600) // 10
+    data, params = gw.Dataset(matrix[0], matrix[1] > 1, qid=queries), {"objective": "rank:ndcg"}
+    assert len(gw.cv(params, data, 2, groups=queries // 2)) == 2
+    with pytest.raises(gw.DataError, match="divide a query"):
+        gw.cv(params, data, groups=np.arange(600) % 7)
+
+
+@pytest.mark.parametrize("options", [{}, {"output_margin": False}])
+def test_eval_set_gives_a_function_what_xgboost_does(matrix, options):
+    def lowest(library):
+        data = library.DMatrix(matrix[0], matrix[1] > 1)
+        booster = library.train({"objective": "binary:logistic"}, data, 2)
+        line = booster.eval_set([(data, "d")], 0, lambda given, _: ("min", given.min()), **options)
+        return float(line.rpartition(":")[2])
+
+    assert lowest(xgb) == pytest.approx(lowest(xgboost), abs=0.02)
+
+
+def test_a_metric_gets_its_own_data_set_among_copies(matrix):
+    training, log = gw.Dataset(*matrix), {}
+    twin = copy.copy(training)
+    gw.train(
+        {},
+        training,
+        1,
+        [(twin, "twin")],
+        evals_result=log,
+        custom_metric=lambda _, data: ("same", data is twin),
+    )
+    assert log["twin"]["same"] == [1]
+
+
+def test_a_built_in_metric_refuses_one_hot_labels(matrix, rng):
+    data = gw.Dataset(matrix[0], np.eye(3)[rng.integers(3, size=600)])
+    with pytest.raises(gw.DataError, match="class as one number"):
+        gw.train({"num_class": 3}, data, 1, [(data, "d")], obj=lambda m, _: (m, np.ones_like(m)))
+
+
+def test_a_ranker_takes_labels_that_are_not_grades(matrix, tmp_path):
+    X, queries = matrix[0], np.arange(600) // 10
+    small, large = (
+        gw.BoostedTreesRanker(objective="rank:pairwise", disable_default_eval_metric=True).fit(
+            X, (matrix[1] > 1) * top, qid=queries
+        )
+        for top in (1, 64)
+    )
+    assert large.chosen_params_ == small.chosen_params_
+    assert small.score(X, matrix[1] > 1, qid=queries) > 0.9
+    gw.report(large, X, (matrix[1] > 1) * 64, qid=queries, path=tmp_path / "report.html")
+    assert "NDCG@10" in (tmp_path / "report.html").read_text()

@@ -18,6 +18,7 @@ from .errors import (
     GlasswoodError,
     ModelFileError,
     ParameterError,
+    RefusedError,
     SchemaError,
     TooLargeError,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "GlasswoodError",
     "ModelFileError",
     "ParameterError",
+    "RefusedError",
     "SchemaError",
     "TooLargeError",
     "__version__",

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from . import _core, _labels, _vectors, _wishes
 from ._cells import Cells
-from ._estimator import Estimator
+from ._estimator import Estimator, in_training_order
 from ._intervals import digest
 from ._read_only import read_only
 from ._term_explanations import GlobalExplanation, LocalExplanation, axis_names
@@ -109,12 +109,13 @@ class AdditiveModel(Estimator):
     @property
     def feature_types_in_(self) -> list[str]:
         """ "continuous", "nominal" or "ordinal" for each feature."""
-        return [kind for kind, _, _ in self._fitted.features]
+        return read_only([kind for kind, _, _ in self._fitted.features])
 
     @property
     def feature_bounds_(self) -> Floats:
         """Each continuous feature's lowest and highest value in training; NaN for the others."""
-        return np.array([bounds or (np.nan, np.nan) for _, bounds, _ in self._fitted.features])
+        bounds = [own or (np.nan, np.nan) for _, own, _ in self._fitted.features]
+        return read_only(np.array(bounds))
 
     @property
     def bins_(self) -> list[list[Any]]:
@@ -217,6 +218,7 @@ class AdditiveModel(Estimator):
     ) -> LocalExplanation:
         """Each term's score for each row. `y`, which may name a column, is shown beside them."""
         given, model = offset(init_score, base_margin), self._compiled
+        y = in_training_order(y, model.attributes)
         data = self._as_dataset(X, given, y)
         features, rows = data._features, data.num_row()
         predictions, offsets = (

@@ -17,7 +17,7 @@ from ._booster import Booster
 from ._choice import ROUNDS, Choice, choose
 from ._custom import EstimatorMetrics, from_estimator_objective
 from ._dataset import Dataset
-from ._estimator import Estimator, Part, as_seed, eval_parts, restoring
+from ._estimator import Estimator, Part, as_seed, eval_parts, in_training_order, restoring
 from ._loading import load
 from ._model import Rounds
 from ._training import as_booster, evaluate, train
@@ -139,10 +139,14 @@ class BoostedTrees(TreeModel, Estimator):
     def _fit(
         self, given: Part, parts: list[Part], verbose: bool | int | None, earlier: Any
     ) -> Self:
+        if self.importance_type is not None:  # A wrong name must not cost a finished fit.
+            train({}, Dataset([[0]], [0]), 0).get_score(importance_type=self.importance_type)
+        earlier = load(earlier) if isinstance(earlier, str | PathLike) else earlier
+        if (forest := as_booster(earlier)._fitted) is not None:
+            given = given._replace(y=in_training_order(given.y, forest.attributes))
         training, evals, classes = self._datasets(
             given, parts, self.missing, feature_types=self.feature_types
         )
-        earlier = load(earlier) if isinstance(earlier, str | PathLike) else earlier
         if classes is not None and (known := _known_classes(earlier)) is not None:
             # The new rows may lack some of the model's classes.
             numbers = _labels.encode(classes, known)
@@ -171,8 +175,6 @@ class BoostedTrees(TreeModel, Estimator):
             callbacks=choice.callbacks,
             custom_metric=self._custom_metrics(),
         )
-        if self.importance_type is not None:
-            booster.get_score(importance_type=self.importance_type)  # Checks the name.
         self._adopt(booster, classes, history)
         self._start_afresh(training)
         self.chosen_params_, self.trials_ = choice.params, choice.trials

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import _core, _dumps, _parameters
 from ._custom import Metric, Objective
 from ._dataset import Dataset
-from ._model import Rounds
+from ._model import ESTIMATOR, Rounds
 from ._parameters import Given, Texts
 from ._tree_model import TreeModel
 from ._vectors import Floats
@@ -81,7 +81,7 @@ class Booster(TreeModel):
     def predict(
         self,
         data: Any,
-        *,
+        # Not keyword-only: looking up such defaults would show in scoring one row.
         output_margin: bool = False,
         pred_leaf: bool = False,
         pred_contribs: bool = False,
@@ -207,12 +207,19 @@ class Booster(TreeModel):
         self.update(dtrain, iteration, lambda margins, data: (grad, hess))
 
     def eval_set(
-        self, evals: Sequence[tuple[Dataset, str]], iteration: int = 0, feval: Metric | None = None
+        self,
+        evals: Sequence[tuple[Dataset, str]],
+        iteration: int = 0,
+        feval: Metric | None = None,
+        output_margin: bool = True,
     ) -> str:
-        """A line of the log, with the scores on these data sets."""
+        """A line of the log. `feval` gets margins, or without `output_margin` predictions."""
         from ._training import evaluate
 
-        scores = evaluate(self, evals, feval)
+        def metric(_: Floats, data: Dataset) -> Any:
+            return feval and feval(self.predict(data, output_margin=output_margin), data)
+
+        scores = evaluate(self, evals, feval and metric)
         return f"[{iteration}]" + "".join(
             f"\t{data}-{name}:{own[0]}" for data, name, own, _ in scores
         )
@@ -241,7 +248,8 @@ class Booster(TreeModel):
         return self._of(self._fitted, self._threads, self._params)
 
     def reset(self) -> Self:
-        """Returns the booster, which holds no training data to release."""
+        """Releases the training set that was given as `cache`."""
+        self._training_set = None
         return self
 
     def __getitem__(self, rounds: int | slice) -> Self:
@@ -256,7 +264,9 @@ class Booster(TreeModel):
         except IndexError:
             raise IndexError(f"there is no round {rounds}, only {count} rounds") from None
         forest = self._forest.slice(chosen if isinstance(chosen, range) else [chosen])
-        return self._of(forest, self._threads, self._params)
+        part = self._of(forest, self._threads, self._params)
+        part.set_attr(**{ESTIMATOR: None})  # It describes the whole model.
+        return part
 
     def __iter__(self) -> Iterator[Self]:
         return (self[at] for at in range(self._forest.rounds))

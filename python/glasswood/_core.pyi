@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 __all__ = [
     "PARAMETER_NAMES",
-    "SIMD_LEVEL",
     "Calibration",
     "Column",
     "Ebm",
@@ -36,7 +35,6 @@ type _Floats = NDArray[np.float64]
 type _History = list[tuple[str, str, list[float], list[float]]]
 
 PARAMETER_NAMES: list[list[str]]
-SIMD_LEVEL: str
 __version__: str
 
 @final

@@ -14,7 +14,9 @@ from .errors import DataError, ParameterError
 type Objective = Callable[[Floats, Dataset], tuple[Any, Any]]
 type Metric = Callable[[Floats, Dataset], Any]
 
-_MAXIMIZED = ("auc", "map", "ndcg", "pre")
+
+def sounds_maximized(name: str) -> bool:
+    return name.startswith(("auc", "map", "ndcg", "pre")) and not name.startswith("mape")
 
 
 class Custom:
@@ -33,8 +35,7 @@ class Custom:
 
     def is_maximized(self, name: str) -> bool:
         """XGBoost's rule, and scikit-learn's for its own functions."""
-        known = getattr(self._metric, "maximized", ())
-        return name in known or (name.startswith(_MAXIMIZED) and not name.startswith("mape"))
+        return name in getattr(self._metric, "maximized", ()) or sounds_maximized(name)
 
     def _shaped(self, position: int, values: Floats) -> tuple[Floats, Dataset]:
         data = self._datasets[position]

@@ -61,7 +61,8 @@ def cv(
         stratified: Give each fold the same share of every label.
         groups: An id for each row, or the name of such a column, which is then not a feature. Rows
             with the same id stay in one fold. Queries always do.
-        folds: A scikit-learn splitter, or pairs of training and test rows, in place of `nfold`.
+        folds: A scikit-learn splitter, or pairs of training and test rows, in place of `nfold`
+            and `stratified`.
         metrics: They replace `eval_metric`.
         fpreproc: Takes a fold's training set, test set and parameters, and returns those to use.
         as_pandas: Return a pandas frame if pandas is installed, and not a dict of lists.
@@ -74,6 +75,9 @@ def cv(
     if metrics:
         pairs = [*(pair for pair in pairs if pair[0] != "eval_metric"), ("eval_metric", metrics)]
     ids = dtrain._queries if groups is None else _group_numbers(groups, dtrain)
+    queries = None if groups is None else dtrain._queries
+    if queries is not None and len(np.unique(np.c_[queries, ids], axis=0)) > len(set(queries)):
+        raise DataError("groups would divide a query between folds; give its rows one id")
     if isinstance(groups, str):
         dtrain = copy.copy(dtrain)
         dtrain._features = dtrain._features.without(groups)

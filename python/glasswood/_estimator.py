@@ -123,7 +123,7 @@ class Estimator(Model, BaseEstimator):  # type: ignore[misc]
         for parameter, value in self.get_params(deep=False).items():
             if value is None and defaults.get(parameter) is None:
                 continue
-            if hasattr(value, "items"):
+            if hasattr(value, "items") and parameter != "feature_weights":
                 # JSON would turn a position that is a key into text, which names no feature.
                 names = dict(enumerate(self._compiled.labels))
                 value = {names.get(key, key): own for key, own in value.items()}

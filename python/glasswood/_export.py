@@ -37,13 +37,9 @@ class Export:
 
 
 def _columns(model: Model, given: Any) -> list[str]:
-    trained = {feature: column for column, feature in model._renames().items()}
-    names = [trained.get(name, name) for name in model._compiled.labels]
-    if isinstance(given, Mapping):
-        for name in given.keys() - set(names):
-            raise ParameterError(f"columns has {name!r}, which is not a feature")
-        names = [given.get(name, name) for name in names]
-    elif given is not None:
+    if isinstance(given, Mapping | None):
+        names = list(model._by_feature(given or {}).values())
+    else:
         names = [given] if isinstance(given, str) else list(given)
     if len(names) != model._compiled.features or not all(isinstance(name, str) for name in names):
         raise ParameterError(

@@ -177,14 +177,11 @@ def _inputs(model: Model, columns: Any) -> list[pl.Expr]:
     compiled = model._compiled
     names = compiled.labels
     if isinstance(columns, Mapping | None):
-        given = dict(columns or {})
-        for stray in (name for name in given if name not in names):
-            raise ParameterError(f"columns has the key {stray!r}, which is not a feature's name")
-        if compiled.feature_names is None and len(given) < len(names):
+        given = model._by_feature(columns or {})
+        if compiled.feature_names is None and len(columns or ()) < len(names):
             raise ParameterError(
                 f"the model's {len(names)} features have no names; list their columns in columns="
             )
-        given = {new: old for old, new in model._renames().items()} | given
     else:
         is_list = isinstance(columns, Sequence | np.ndarray) and not isinstance(columns, str)
         if not is_list or len(columns) != len(names):
@@ -195,8 +192,10 @@ def _inputs(model: Model, columns: Any) -> list[pl.Expr]:
             raise ParameterError("columns are the model's own names in another order; omit them")
     has_spaces = isinstance(compiled, _core.Forest) and compiled.reads_spaces_as_underscores
     return [
-        _as_expression(given[name]).alias(name) if name in given else _column(name, has_spaces)
-        for name in names
+        _column(name, has_spaces)
+        if isinstance(column, str) and column == name
+        else _as_expression(column).alias(name)
+        for name, column in given.items()
     ]
 
 

@@ -63,6 +63,16 @@ class Model:
         text = self._compiled.attributes.get(RENAMES)
         return {} if text is None else json.loads(text)
 
+    def _by_feature(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Each feature's column: that of training, unless `columns` has the name of either."""
+        renames, names = self._renames(), self._compiled.labels
+        found = {name: name for name in names} | {new: old for old, new in renames.items()}
+        for key, column in columns.items():
+            if (name := key if key in found else renames.get(key)) is None:
+                raise ParameterError(f"columns has the key {key!r}, which is not a feature's name")
+            found[name] = column
+        return found
+
     def explain(
         self,
         X: Any,

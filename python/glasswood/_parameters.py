@@ -40,7 +40,12 @@ def compiled(
     texts: Texts, earlier: Texts, model: _core.Forest | None
 ) -> tuple[Texts, _core.Params]:
     """`texts` on top of what a model was fitted with, unless they give it another objective."""
-    if model is not None and texts.get("objective", model.objective) != model.objective:
+    given = texts.get("objective")
+    if (
+        model is not None
+        and given
+        and _core.Params([("objective", given)]).objective != model.objective
+    ):
         texts, model = {"num_parallel_tree": str(model.parallel_trees)} | texts, None
     else:
         texts = earlier | texts
@@ -53,6 +58,10 @@ def _as_text(name: str, value: Any) -> str:
         raise ParameterError(f"{name} must be given by name; pass a function as {role}=")
     if isinstance(value, str) or not isinstance(value, Iterable):
         return str(value)
+    if name == "feature_weights" and any(
+        isinstance(key, str) for key in getattr(value, "keys", list)()
+    ):
+        raise ParameterError("feature_weights go by position; pass a list in the features' order")
     # As pairs, because JSON would turn a position that is a key into text, which names no feature.
     items = list(value.items()) if hasattr(value, "items") and name != "feature_weights" else value
     try:

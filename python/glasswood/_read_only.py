@@ -5,7 +5,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 
-def _refuse(*_: Any) -> NoReturn:
+def _refuse(*_: Any, **__: Any) -> NoReturn:
     raise TypeError(
         "this attribute is read-only; write to term_scores_, or use the editing methods"
     )
@@ -13,14 +13,18 @@ def _refuse(*_: Any) -> NoReturn:
 
 class _List(list[Any]):
     __setitem__ = __delitem__ = append = extend = insert = pop = remove = _refuse
+    clear = reverse = __iadd__ = __imul__ = _refuse
+    sort: Any = _refuse
 
     def __reduce__(self) -> Any:
         return list, (list(self),)
 
 
 class _Dict(dict[Any, Any]):
-    __setitem__ = __delitem__ = pop = _refuse
+    __setitem__ = __delitem__ = pop = popitem = clear = _refuse
     update: Any = _refuse
+    setdefault: Any = _refuse
+    __ior__: Any = _refuse
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)

@@ -62,10 +62,10 @@ def _of_quantiles(rows: Rows, predictions: Floats) -> dict[str, Score]:
     losses = np.maximum(alphas * errors, (alphas - 1) * errors).mean(axis=1)
     shares = np.average(errors <= 0, axis=0, weights=rows.weights)
     found = {"Pinball loss": Score(np.average(losses, weights=rows.weights))}
-    return found | {
-        f"Share at or below quantile {alpha:g}": Score(share, False)
-        for alpha, share in zip(alphas, shares, strict=True)
-    }
+    for at, (alpha, share) in enumerate(zip(alphas, shares, strict=True)):
+        target = f", output {at}" * (len(set(alphas)) < len(alphas))
+        found[f"Share at or below quantile {alpha:g}{target}"] = Score(share, False)
+    return found
 
 
 def _of_classes(rows: Rows, y: NDArray[np.intp], chances: Floats) -> dict[str, Score]:
@@ -87,7 +87,10 @@ def _of_ranking(rows: Rows, predictions: Floats) -> dict[str, Score]:
     queries = rows.data._query_numbers(rows.model._compiled.attributes)
     nothing = np.zeros((len(rows), 1))
     data = Dataset(nothing, rows.y, weight=rows.weights, base_margin=predictions, qid=queries)
-    empty = train({"objective": "rank:ndcg", "eval_metric": ["ndcg@10", "ndcg"]}, data, 0)
+    # Other labels are not grades, and count as they are.
+    are_grades = bool(np.isin(rows.y, np.arange(32)).all())
+    params = {"objective": "rank:ndcg", "ndcg_exp_gain": are_grades}
+    empty = train(params | {"eval_metric": ["ndcg@10", "ndcg"]}, data, 0)
     found = evaluate(empty, [(data, "X")], None)
     return {name.upper(): Score(values[0], False) for _, name, values, _ in found}
 

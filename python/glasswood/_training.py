@@ -11,10 +11,14 @@ from ._booster import Booster
 from ._custom import Custom, Metric, Objective
 from ._dataset import BASE_MARGIN_COLUMNS, Dataset, offset_columns
 from ._hooks import History, Hooks, as_log, check_callbacks
+from ._model import ESTIMATOR
 from ._parameters import Given, Texts
 from ._progress import ProgressBar
 from .callbacks import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCallback
 from .errors import DataTypeError, ParameterError
+
+# Its names in LightGBM and in old releases of XGBoost.
+_SQUARED_ERROR = ("regression", "reg:linear")
 
 
 @dataclasses.dataclass
@@ -158,6 +162,12 @@ def prepare(
     if obj and earlier._fitted is None and float((earlier._params | texts).get("num_class", 0)) > 1:
         texts = {"objective": "multi:softmax"} | earlier._params | texts  # As in XGBoost.
     texts, checked = _parameters.compiled(texts, earlier._params, earlier._fitted)
+    theirs = None if obj or "objective" in texts else earlier._fitted
+    if theirs is not None and theirs.objective not in (checked.objective, *_SQUARED_ERROR):
+        raise ParameterError(
+            f"the model's objective, {theirs.objective}, is not one of Glasswood's; "
+            "set objective to the one to go on with"
+        )
     texts.pop("n_estimators", None)
     return texts, checked
 
@@ -173,6 +183,7 @@ def run(
                 0 if plan.model is None else plan.model.rounds - plan.past[0], checked.rounds
             )
     attributes = {} if plan.model is None else plan.model.attributes
+    attributes.pop(ESTIMATOR, None)  # Its scores and intervals are those of the earlier model.
     if offset_columns(training._notes):
         attributes.pop(BASE_MARGIN_COLUMNS, None)
     attributes |= training._notes

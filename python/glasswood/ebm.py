@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from . import _core, _labels, _vectors, _wishes
 from ._additive import AdditiveModel, has_labels, offset
-from ._estimator import Classifier, Part, Regressor, as_seed, check_saved, eval_parts, restoring
+from ._estimator import (
+    TARGETS,
+    Classifier,
+    Part,
+    Regressor,
+    as_seed,
+    check_saved,
+    eval_parts,
+    restoring,
+)
 from ._hooks import Hooks, as_log, check_callbacks
 from ._model import ESTIMATOR, RENAMES
 from ._progress import ProgressBar
@@ -324,6 +333,8 @@ def merge_ebms[Model: _ExplainableBoosting](models: Iterable[Model]) -> Model:
     classes = [getattr(model, "classes_", np.array([])).tolist() for model in models]
     if classes.count(classes[0]) < len(classes):
         raise ParameterError("models to merge must have the same classes")
+    if len({model._compiled.attributes.get(TARGETS) for model in models} - {None}) > 1:
+        raise ParameterError("models to merge must have the same targets, in one order")
     return models[0].copy()._adopt(merged, None, {})
 
 

@@ -163,7 +163,8 @@ class BoostedTreesRanker(_PredictsValues):
         """The last of `eval_metric` that is a name, or else the objective's own metric."""
         part = Part(X, y, sample_weight, base_margin, qid, group)
         part = _with_queries(part, self._forest.attributes.get(QUERY_COLUMN, "qid"))
-        return self._own_score(part, {"eval_metric": self._training_params()["eval_metric"]})
+        metrics = self._training_params()["eval_metric"]
+        return self._own_score(part, {"eval_metric": metrics, "disable_default_eval_metric": False})
 
     def _objective_params(self, classes: NDArray[Any] | None) -> dict[str, Any]:
         objective = self._objective_name() or "rank:ndcg"

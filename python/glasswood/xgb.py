@@ -1,7 +1,8 @@
 """XGBoost's names, so that a script changes only its import: `from glasswood import xgb`.
 
-Two things differ from XGBoost. After early stopping the model is its best round, for every method:
-later trees are dropped. And an absent entry of a sparse matrix is zero, unless `missing=0`.
+The manual lists what differs; two things matter most. After early stopping the model is its best
+round, for every method: later trees are dropped. And an absent entry of a sparse matrix is zero,
+unless `missing=0`.
 """
 
 from importlib import import_module

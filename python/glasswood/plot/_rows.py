@@ -68,7 +68,8 @@ class Rows:
         self.classes: list[Any] | None = (
             self._numbered_classes() if known is None else known.tolist()
         )
-        self.quantiles = _quantiles(model)
+        alphas = _quantiles(model)
+        self.quantiles = alphas * compiled.outputs if len(alphas) == 1 else alphas
         named_tasks = (
             task for task, names in _TASKS.items() if compiled.objective.startswith(names)
         )

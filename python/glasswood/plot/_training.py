@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core, _training
+from .._custom import sounds_maximized
 from .._dependence import find_feature
 from .._tree_model import TreeModel
 from .._values import decode
@@ -72,7 +73,8 @@ def _best_round(source: Any, curves: dict[tuple[str, str], tuple[Any, Any]]) -> 
         if score is not None and score in scores:
             return int(np.argmax(scores == score))
     (_, metric), (scores, _) = list(curves.items())[-1]
-    losses = -scores if _core.is_maximized(metric) else scores
+    is_score = _core.is_maximized(metric) or sounds_maximized(metric) or metric.endswith("_score")
+    losses = -scores if is_score else scores
     return int(np.nan_to_num(losses, nan=np.inf).argmin())
 
 

@@ -36,8 +36,9 @@ impl Relayed<'_, '_> {
     ) -> Result<T> {
         // Folds hold copies of the data sets, but no two of those share their labels.
         let is_same = |other: &Dataset| std::ptr::eq(other.labels(), data.labels());
-        let (position, values) = (self.datasets.iter().position(is_same), values.to_vec());
-        let callable = callable.clone();
+        let position =
+            self.datasets.element_offset(data).or_else(|| self.datasets.iter().position(is_same));
+        let (callable, values) = (callable.clone(), values.to_vec());
         self.caller.ask(move |py| {
             convert(
                 callable

@@ -1,6 +1,6 @@
 //! A model of either family, in the form that SQL and ONNX are made from.
 
-use glasswood::{Levels, Offset, Portable, Reading, SqlOptions, Transform};
+use glasswood::{Levels, Offset, Portable, SqlOptions, Transform};
 use numpy::IntoPyArray;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -67,22 +67,9 @@ impl PyPortable {
         }
     }
 
-    /// Each one's feature, and unless it is the value itself, the number for each category, for an
-    /// unseen one and for a missing value.
+    /// Each one's feature and codes.
     fn signals(&self) -> Vec<(usize, Option<Vec<f64>>)> {
-        let numbers = |feature: usize, reading: &Reading| match reading {
-            Reading::Value => None,
-            Reading::Category => {
-                let count = self.0.schema.kinds()[feature].category_count().unwrap_or(0);
-                Some((1..=count + 1).chain([count + 1]).map(|code| code as f64).collect())
-            }
-            Reading::Lookup { values, absent } => {
-                let rest = absent
-                    .map_or([f64::NAN; 2], |[missing, unseen]| [unseen, missing].map(f64::from));
-                Some(values.iter().copied().map(f64::from).chain(rest).collect())
-            }
-        };
-        self.0.signals.iter().map(|own| (own.feature, numbers(own.feature, &own.reading))).collect()
+        self.0.signals.iter().map(|own| (own.feature, self.0.codes(own))).collect()
     }
 
     fn ensemble(this: Py<Self>, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {

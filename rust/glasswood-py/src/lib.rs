@@ -47,6 +47,5 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(train_ebm::train_ebm, module)?)?;
     module.add_function(wrap_pyfunction!(train_ebm::ebm_defaults, module)?)?;
     module.add("PARAMETER_NAMES", glasswood::Params::NAMES.to_vec())?;
-    module.add("SIMD_LEVEL", glasswood::SimdLevel::default().name())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::simd::SimdLevel;
 
 /// Stops a fit or a prediction from another thread. Clones share one flag.
@@ -34,6 +34,8 @@ pub(crate) struct Runtime {
     pub interrupt: Interrupt,
 }
 
+pub(crate) const MAX_THREADS: usize = 1024;
+
 /// Pools that no call is using, with the process that started them.
 static IDLE_POOLS: Mutex<Vec<(u32, ThreadPool)>> = Mutex::new(Vec::new());
 const MAX_IDLE_THREADS_PER_CPU: usize = 4;
@@ -47,6 +49,11 @@ pub(crate) fn with_threads<T: Send>(
     threads: usize,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
+    ensure!(
+        threads <= MAX_THREADS,
+        Parameter,
+        "{threads} threads are too many; the most is {MAX_THREADS}"
+    );
     let threads = if threads == 0 { *CPUS } else { threads };
     let pool = match take_idle_pool(threads) {
         Some(pool) => pool,

@@ -3,7 +3,6 @@
 use crate::error::{Result, ensure};
 
 pub(crate) const MAX_CLASSES: usize = 1 << 16;
-pub(crate) const MAX_THREADS: usize = 1024;
 
 /// Declares a struct with each parameter's name, aliases, type, default and range.
 macro_rules! parameters {

@@ -179,7 +179,7 @@ impl<Scores: AsRef<[f64]>> Ebm<Scores> {
         &self.intercepts
     }
 
-    /// The number of margins per row: one for each class if there are more than two, else 1.
+    /// The number of margins per row: one for each target or quantile, or each of over two classes.
     pub fn outputs(&self) -> usize {
         self.intercepts.len()
     }

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Params, Setup, start};
+use super::margins::{self, write_margins};
+use super::{Params, Setup};
 use crate::binning::{BinnedMatrix, Bins};
 use crate::callback::Curve;
 use crate::data::{BaseMargin, Dataset, Features};
@@ -15,7 +16,7 @@ use crate::objective::{Goal, Timeline};
 use crate::parallel::Runtime;
 use crate::predict::Output;
 use crate::rows::Run;
-use crate::simd::{SimdLevel, vectorized};
+use crate::simd::SimdLevel;
 use crate::transform::Transform;
 
 /// A set's margins without the intercepts.
@@ -40,28 +41,6 @@ pub(super) struct Evaluation<'a> {
     pub curves: Vec<Curve>,
 }
 
-/// Writes margins row after row, from sums that are output after output, and applies `transform`.
-pub(super) fn write_margins(
-    sums: &[f64],
-    intercepts: &[f64],
-    transform: Transform,
-    out: &mut [f64],
-    simd: SimdLevel,
-) {
-    const BLOCK: usize = 2048;
-    let (outputs, rows) = (intercepts.len(), sums.len() / intercepts.len());
-    out.par_chunks_mut(BLOCK * outputs).enumerate().for_each(|(block, out)| {
-        for (output, intercept) in intercepts.iter().enumerate() {
-            for (row, sum) in
-                out.chunks_exact_mut(outputs).zip(&sums[output * rows + block * BLOCK..])
-            {
-                row[output] = sum + intercept;
-            }
-        }
-        vectorized!(simd, _ => transform.apply(out, outputs));
-    });
-}
-
 impl<'a> Evaluation<'a> {
     pub fn new(
         set: (&str, &'a Dataset<'a>),
@@ -70,7 +49,7 @@ impl<'a> Evaluation<'a> {
         setup: &Setup,
     ) -> Result<Self> {
         let evaluation = Self::of_training(set, model, params, setup)?;
-        let sums = start::sums(model, set.1, &setup.runtime)
+        let sums = margins::sums(model, set.1, &setup.runtime)
             .map_err(|error| error.in_evaluation_set(set.0))?;
         Ok(Evaluation { sums: Sums::Raw(sums), ..evaluation })
     }
@@ -110,7 +89,7 @@ impl<'a> Evaluation<'a> {
             let matrix = BinnedMatrix::new(&features, bins, |_| true, runtime)?;
             self.sums = Sums::Binned(
                 matrix.into(),
-                start::into_runs(std::mem::take(sums), model.outputs())?,
+                margins::into_runs(std::mem::take(sums), model.outputs())?,
             );
         }
         Ok(())
@@ -127,7 +106,7 @@ impl<'a> Evaluation<'a> {
             Sums::Training => Ok(()),
             Sums::Raw(sums) => {
                 let last = model.slice([model.rounds() - 1])?;
-                *sums = start::add_trees(&last, self.data, BaseMargin::PerRow(sums), runtime)?;
+                *sums = margins::add_trees(&last, self.data, BaseMargin::PerRow(sums), runtime)?;
                 Ok(())
             }
             Sums::Binned(matrix, sums) => {
@@ -165,7 +144,7 @@ impl<'a> Evaluation<'a> {
             Sums::Training => write_margins(training_sums, &intercepts, transform, out, simd),
             Sums::Binned(_, sums) => write_margins(sums, &intercepts, transform, out, simd),
             Sums::Raw(sums) => write_margins(
-                &start::by_output(sums, model.outputs()),
+                &margins::by_output(sums, model.outputs()),
                 &intercepts,
                 transform,
                 out,

@@ -5,6 +5,7 @@ mod constraints;
 mod evaluation;
 mod folds;
 mod gains;
+mod margins;
 mod params;
 mod round;
 mod session;
@@ -127,7 +128,7 @@ impl<'a> Trainer<'a> {
     }
 
     /// Adds the rounds to this model's. With the same data and parameters, the result is that of one
-    /// longer fit, to the bit.
+    /// longer fit, to the bit, unless it encodes categories.
     pub fn continuing(mut self, model: &'a Forest) -> Self {
         self.setup.earlier = Some(model);
         self

@@ -6,7 +6,8 @@ use crate::grow::GrowPolicy;
 use crate::metric::Metric;
 use crate::names::named_enum;
 use crate::objective::{Distribution, Objective, PairMethod};
-use crate::parameters::{MAX_CLASSES, MAX_THREADS, Value, is_size, named_values, parameters};
+use crate::parallel::MAX_THREADS;
+use crate::parameters::{MAX_CLASSES, Value, is_size, named_values, parameters};
 use crate::sampling::SamplingMethod;
 use crate::tree::MAX_DEPTH;
 

@@ -4,7 +4,7 @@ use fearless_simd::Simd;
 use rayon::prelude::*;
 
 use super::Params;
-use super::evaluation::write_margins;
+use super::margins::write_margins;
 use super::training_rows::{TrainingRows, Workspace};
 use crate::error::{Result, ensure};
 use crate::forest::Forest;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evaluation::Evaluation;
 use super::round::{Growing, Round};
 use super::training_rows::TrainingRows;
-use super::{Params, Setup, SplitGains, TreeMethod, start};
+use super::{Params, Setup, SplitGains, TreeMethod, margins, start};
 use crate::binning::{BinnedMatrix, Bins, Encoded, Encoder, Proposer, choose_bins};
 use crate::callback::Curve;
 use crate::data::{Dataset, Features, RowKeys};
@@ -68,7 +68,7 @@ impl<'a> Session<'a> {
             };
         let mut session = Session {
             evaluations: evals.iter().map(evaluation).collect::<Result<_>>()?,
-            sums: start::into_runs(start::sums(&model, data, runtime)?, outputs)?,
+            sums: margins::into_runs(margins::sums(&model, data, runtime)?, outputs)?,
             nodes: model.trees().map(|tree| tree.nodes.len()).sum(),
             growth: Growth::default(),
             model: model.into(),
@@ -124,7 +124,8 @@ impl<'a> Session<'a> {
         // What earlier trees leave of a category adds up to nothing, so its other rows would give a
         // row's own label away.
         let bare = self.model.slice([])?;
-        let sums = start::into_runs(start::sums(&bare, self.data, &self.setup.runtime)?, outputs)?;
+        let sums =
+            margins::into_runs(margins::sums(&bare, self.data, &self.setup.runtime)?, outputs)?;
         let round = Round::begin(&self.rows, &self.params, &bare, &sums)?;
         let mut columns = encoder.frequencies()?;
         for output in 0..outputs {

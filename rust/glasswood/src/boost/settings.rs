@@ -22,7 +22,8 @@ const CONSTRAINTS: [&str; 2] = ["monotone_constraints", "interaction_constraints
 
 impl Params {
     /// The defaults, but with what a model knows of its own fit: its objective, that objective's
-    /// parameters, its constraints and its trees per round.
+    /// parameters, its constraints and its trees per round. If it was imported with an objective that
+    /// Glasswood lacks, choose one: the default is squared error.
     pub fn of_model(model: &Forest) -> Result<Self> {
         let mut params = Params::default().num_parallel_tree(model.parallel_trees);
         params.objective = model.objective.parse().unwrap_or(params.objective);
@@ -32,7 +33,7 @@ impl Params {
     }
 
     /// The parameters that shape a loss: each one's name, its value, and whether this fit uses it.
-    fn shaping(&self) -> [(&'static str, String, bool); 10] {
+    fn shaping(&self) -> [(&'static str, String, bool); 12] {
         let Params { objective, eval_metric: metrics, .. } = self;
         let (is_ranking, is_aft) = (objective.is_ranking(), *objective == Objective::Aft);
         let has_ndcg = metrics.iter().any(|metric| matches!(metric, Metric::Ndcg(_)));
@@ -40,7 +41,10 @@ impl Params {
         let pairs = self
             .lambdarank_num_pair_per_sample
             .map_or("None".to_owned(), |pairs| pairs.to_string());
+        let step = self.max_delta_step.map_or("None".to_owned(), |step| step.to_string());
         [
+            ("scale_pos_weight", self.scale_pos_weight.to_string(), objective.is_logistic()),
+            ("max_delta_step", step, true),
             (
                 "huber_slope",
                 self.huber_slope.to_string(),

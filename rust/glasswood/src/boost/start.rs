@@ -1,18 +1,14 @@
 //! The model that a fit starts from: intercepts alone, or an earlier fit.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::training_rows::TrainingRows;
 use super::{Params, Setup};
-use crate::data::{BaseMargin, Convention, Dataset, Features, Schema};
+use crate::data::{Convention, Dataset, Features, Schema};
 use crate::error::{Error, Result, ensure};
 use crate::forest::Forest;
-use crate::memory::zeros;
 use crate::objective::Objective;
-use crate::parallel::Runtime;
-use crate::predict::{Output, PredictOptions};
 use crate::transform::Transform;
 use crate::tree::{CategorySet, Rule};
 
@@ -126,76 +122,6 @@ fn check_earlier(
         }
         None => Ok(()),
     }
-}
-
-/// The rows' margins without the intercepts, row after row.
-pub(super) fn sums(model: &Forest, data: &Dataset, runtime: &Runtime) -> Result<Vec<f64>> {
-    model.check_base_margin(data.base_margin, data.rows())?;
-    add_trees(model, data, data.base_margin.unwrap_or(BaseMargin::Constant(0.0)), runtime)
-}
-
-/// `start` plus the model's leaves, row after row.
-pub(super) fn add_trees(
-    model: &Forest,
-    data: &Dataset,
-    start: BaseMargin,
-    runtime: &Runtime,
-) -> Result<Vec<f64>> {
-    let features = Features::batched(data.table, &model.schema)?;
-    if model.trees.is_empty() {
-        let (outputs, mut sums) = (model.outputs(), zeros(data.rows(), model.outputs())?);
-        match start {
-            BaseMargin::PerRow(all) => sums.copy_from_slice(&all[..data.rows() * outputs]),
-            BaseMargin::Constant(0.0) => {}
-            BaseMargin::Constant(value) => sums.fill(value),
-        }
-        return Ok(sums);
-    }
-    let options = PredictOptions {
-        base_margin: None,
-        threads: rayon::current_num_threads(),
-        simd: runtime.simd,
-        interrupt: Some(runtime.interrupt.clone()),
-        rounds: None,
-    };
-    let (mut sums, outputs) = (Vec::new(), model.outputs());
-    features.each_batch(|first, batch| {
-        let own = match start {
-            BaseMargin::PerRow(all) => {
-                BaseMargin::PerRow(&all[first * outputs..][..batch.rows() * outputs])
-            }
-            constant => constant,
-        };
-        let options = PredictOptions { base_margin: Some(own), ..options.clone() };
-        let own = model.predict_features(batch, Output::Margin, &options)?;
-        if first == 0 {
-            sums = own
-        } else {
-            sums.extend(own)
-        }
-        Ok(())
-    })?;
-    Ok(sums)
-}
-
-/// Values with so many to a row, as one run for each.
-pub(super) fn by_output(values: &[f64], outputs: usize) -> Cow<'_, [f64]> {
-    if outputs == 1 {
-        return values.into();
-    }
-    (0..outputs).flat_map(|output| values.iter().skip(output).step_by(outputs).copied()).collect()
-}
-
-/// [`by_output`] in memory that suits scattered updates.
-pub(super) fn into_runs(values: Vec<f64>, outputs: usize) -> Result<Vec<f64>> {
-    if outputs == 1 {
-        return Ok(values);
-    }
-    let (rows, mut runs) = (values.len() / outputs, zeros(values.len() / outputs, outputs)?);
-    for (row, values) in values.chunks_exact(outputs).enumerate() {
-        runs[row..].iter_mut().step_by(rows).zip(values).for_each(|(slot, value)| *slot = *value);
-    }
-    Ok(runs)
 }
 
 impl Forest {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::{Params, Setup, start};
+use super::{Params, Setup, margins};
 use crate::data::Dataset;
 use crate::error::{Result, ensure};
 use crate::gradients::Packed;
@@ -85,7 +85,7 @@ impl<'a> TrainingRows<'a> {
         }
         let weights = training_weights(params, data, is_custom);
         let (mut labels, mut log_upper) =
-            (start::by_output(data.labels, data.targets()), Vec::new());
+            (margins::by_output(data.labels, data.targets()), Vec::new());
         if goal.objective == Objective::Aft {
             log_upper.extend(
                 data.upper_bounds.unwrap_or(data.labels).iter().map(|&time| log_time(time)),

@@ -13,7 +13,7 @@ use arrow_schema::{DataType, TimeUnit};
 use super::chunks::Chunks;
 use super::column::{Category, Column, Content, Number, Quantity, Reader};
 use super::strings::{Key, SHORT, Strings, Text};
-use super::times::DAY;
+use super::times::{DAY, seconds_of};
 use crate::error::{Error, Result, ensure};
 
 /// With fewer, looking up each row's string is quicker than looking up a dictionary's.
@@ -216,14 +216,10 @@ fn long_decimal(mut digits: i128, mut scale: i32) -> f64 {
     digits as f64 / 10f64.powi(scale)
 }
 
-/// Whole seconds and the fraction convert apart, so one instant gives one float in any unit.
 fn seconds<T: ArrowPrimitiveType<Native: Into<i64>>, const PER_SECOND: i64>(
     array: &dyn Array,
 ) -> Reader<'static> {
-    primitive::<T>(array, |ticks| {
-        let ticks: i64 = ticks.into();
-        (ticks / PER_SECOND) as f64 + (ticks % PER_SECOND) as f64 / PER_SECOND as f64
-    })
+    primitive::<T>(array, |ticks| seconds_of::<PER_SECOND>(ticks.into()))
 }
 
 fn primitive<T: ArrowPrimitiveType>(

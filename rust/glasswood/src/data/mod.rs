@@ -29,7 +29,7 @@ pub use schema::{FeatureKind, Schema};
 pub use sparse::Index;
 pub use table::Table;
 pub(crate) use table::positions_by_name;
-pub(crate) use times::DAY;
+pub(crate) use times::{DAY, seconds_of};
 
 /// A NaN of its own for an unseen category, or text that is no number. Trees take it as missing.
 const UNKNOWN: f64 = f64::from_bits(0x7FF8_0000_5EE4_D00D);

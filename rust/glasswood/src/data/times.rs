@@ -6,6 +6,12 @@ use super::column::{Category, Quantity};
 
 pub(crate) const DAY: f64 = 86_400.0;
 
+/// Whole seconds and the fraction convert apart, so one instant gives one float in any unit.
+#[inline]
+pub(crate) fn seconds_of<const PER_SECOND: i64>(ticks: i64) -> f64 {
+    (ticks / PER_SECOND) as f64 + (ticks % PER_SECOND) as f64 / PER_SECOND as f64
+}
+
 impl Quantity {
     /// A threshold as text that divides the values as it does.
     ///

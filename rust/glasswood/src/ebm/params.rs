@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::error::{Error, Result, ensure};
 use crate::names::named_enum;
 use crate::objective::{Aft, Loss, check_quantiles};
-use crate::parameters::{MAX_THREADS, is_size, named_values, parameters};
+use crate::parallel::MAX_THREADS;
+use crate::parameters::{is_size, named_values, parameters};
 
 named_enum! {
     /// Where a main term's splits put the missing values of an ordered feature.

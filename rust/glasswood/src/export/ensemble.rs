@@ -1,6 +1,6 @@
 //! Trees as the flat lists of ONNX's `TreeEnsembleRegressor`.
 
-use super::portable::{Portable, Reading};
+use super::portable::{Portable, Reading, Signal};
 use crate::error::Result;
 use crate::memory::Growth;
 use crate::sum::power_of_two_below;
@@ -8,8 +8,7 @@ use crate::tree::{Node, Rule, Tree};
 
 /// The trees of a [`Portable`], as the lists of ONNX's `TreeEnsembleRegressor`.
 ///
-/// A set of categories is a chain of tests for equality. These take a [`Reading::Category`] as its
-/// position plus one, and any other value as the number of categories plus one.
+/// A set of categories is a chain of tests for equality. These take the [`Portable::codes`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Ensemble {
@@ -36,6 +35,23 @@ pub struct Ensemble {
 }
 
 impl Portable {
+    /// The number that the lists expect of a signal for each category, for an unseen one and for a
+    /// missing value; or none if they take the value itself.
+    pub fn codes(&self, signal: &Signal) -> Option<Vec<f64>> {
+        match &signal.reading {
+            Reading::Value => None,
+            Reading::Category => {
+                let count = self.schema.kinds()[signal.feature].category_count().unwrap_or(0);
+                Some((1..=count + 1).chain([count + 1]).map(|code| code as f64).collect())
+            }
+            Reading::Lookup { values, absent } => {
+                let rest = absent
+                    .map_or([f64::NAN; 2], |[missing, unseen]| [unseen, missing].map(f64::from));
+                Some(values.iter().copied().map(f64::from).chain(rest).collect())
+            }
+        }
+    }
+
     /// The trees as flat lists.
     pub fn ensemble(&self) -> Result<Ensemble> {
         let nodes = self.trees.iter().flat_map(|tree| &tree.1.nodes);

@@ -117,7 +117,18 @@ impl Metric {
     pub(crate) fn check(self, goal: &Goal, outputs: usize, data: &Dataset) -> Result<()> {
         use Metric::*;
         let (objective, user) = (goal.objective, format!("eval_metric {self}"));
+        ensure!(
+            data.targets() == 1 || !objective.is_multiclass(),
+            Data,
+            "{user} needs each row's class as one number, not {} labels",
+            data.targets()
+        );
         let suits = match self {
+            Auc | AucPr | Ndcg(_) | Map(_) | Precision(_) | CoxNll | AftNll | IntervalAccuracy
+                if data.targets() > 1 =>
+            {
+                false
+            }
             MultiLogLoss | MultiError => objective.is_multiclass(),
             Auc | AucPr => outputs == 1 || objective.is_multiclass(),
             Ndcg(_) | Map(_) | Precision(_) => outputs == 1,

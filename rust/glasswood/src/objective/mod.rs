@@ -8,6 +8,7 @@ mod intercept;
 mod kernels;
 mod labels;
 mod loss;
+mod quantiles;
 mod ranking;
 
 pub(crate) use aft::log_time;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::boost::Params;
-use crate::boost::evaluation::write_margins;
+use crate::boost::margins::by_output;
+use crate::boost::margins::write_margins;
 use crate::boost::session::Session;
-use crate::boost::start::by_output;
 use crate::boost::training_rows::training_weights;
 use crate::data::{Dataset, Queries, RowKeys, Table};
 use crate::error::Result;
@@ -92,13 +92,16 @@ impl Division {
             }
             Arc::new(Queries::new(rows.iter().map(|&row| ids[row])))
         });
+        let mut goal = params.goal();
+        // A pairwise objective takes labels that are too large to be exponents.
+        goal.ranking.has_exponential_gain &= goal.ranking.labels().check(data, "").is_ok();
         let held = HeldOut {
             table: Table::strided::<f64>(&[], [rows.len(), 0], [0, 0])?,
             labels: by_output(&pick(data.labels), data.targets()).into_owned(),
             upper_bounds: data.upper_bounds.map(pick),
             weights: training_weights(params, data, false).as_deref().map(pick),
             queries,
-            goal: params.goal(),
+            goal,
             rows,
         };
         Ok((Dataset { weights: Some(weights.collect()), ..data.clone() }, held))

@@ -95,7 +95,8 @@ impl Rules<'_> {
         let Size { leaves, depth, extra_trees } = SIZES[size];
         if self.are_open(&["max_depth"]) {
             propose!(self, params: max_leaves = leaves, grow_policy = GrowPolicy::Lossguide);
-            params.max_depth = if self.are_open(&["max_leaves"]) { depth } else { 0 };
+            let has_own_limit = !self.are_open(&["max_leaves"]) && params.max_leaves > 0;
+            params.max_depth = if has_own_limit { 0 } else { depth };
         }
         // Whoever asks for exact cuts does not want drawn ones.
         if self.given.tree_method != TreeMethod::Exact {

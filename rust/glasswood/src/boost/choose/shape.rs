@@ -3,7 +3,7 @@
 use crate::boost::round::Round;
 use crate::boost::session::check_size;
 use crate::boost::training_rows::TrainingRows;
-use crate::boost::{Params, Setup, start};
+use crate::boost::{Params, Setup, margins, start};
 use crate::data::{Dataset, FeatureKind, Features, RowKeys};
 use crate::error::Result;
 use crate::transform::Link;
@@ -36,7 +36,7 @@ impl Shape {
             Some(_) => (0..data.rows()).filter(|&row| data.weight(row) > 0.0).count(),
             None => keys.distinct,
         } as f64;
-        let sums = start::into_runs(start::sums(&model, data, &setup.runtime)?, outputs)?;
+        let sums = margins::into_runs(margins::sums(&model, data, &setup.runtime)?, outputs)?;
         let round = Round::begin(&training, params, &model, &sums)?;
         let (mut squares, mut hessian) = (0.0, f64::MIN_POSITIVE);
         for output in 0..outputs {

@@ -144,7 +144,7 @@ fn among<'a>(value: &str, literals: impl Iterator<Item = &'a String>) -> String 
 
 /// The first that is read as at least so many seconds.
 fn first_microsecond(cut: f64) -> i64 {
-    let seconds = |ticks: i64| (ticks / 1_000_000) as f64 + (ticks % 1_000_000) as f64 / 1e6;
+    let seconds = crate::data::seconds_of::<1_000_000>;
     least(|ticks| seconds(ticks.floor() as i64) >= cut).floor().clamp(-9e18, 9e18) as i64
 }
 

@@ -166,7 +166,11 @@ impl Forest {
             _ => "reg_loss_param",
         };
         let mut params = self.params.clone();
-        params.retain(|name, _| !name.ends_with("_constraints"));
+        let is_of_trees = |name: &str| {
+            name.ends_with("_constraints")
+                || (name == "max_delta_step" && objective != Objective::Poisson)
+        };
+        params.retain(|name, _| !is_of_trees(name));
         params.extend(
             objective.is_multiclass().then(|| ("num_class".to_owned(), self.outputs().to_string())),
         );
