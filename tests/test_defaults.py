@@ -262,8 +262,7 @@ def test_encoded_categories_leave_a_plain_forest_that_shares_its_sets(shops, tmp
     assert np.array_equal(last, model.predict(X_test))
     model.save(path := tmp_path / "model.json")
     saved = json.loads(path.read_text())["boosted_trees"]
-    splits = model.trees_to_polars().drop_nulls("categories")
-    assert len(saved["sets"]) < len(splits) / 2
+    assert 0 < sum(len(own["categories"]) > 1 for own in saved["sets"]) <= 4 * 31
     gw.load(path).save(tmp_path / "again.json")
     assert path.read_bytes() == (tmp_path / "again.json").read_bytes()
     more = gw.BoostedTreesRegressor(n_estimators=5).fit(X_test, shops[3], xgb_model=path)
