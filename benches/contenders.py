@@ -7,6 +7,7 @@ the form that a peer needs is not timed.
 
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
@@ -108,6 +109,5 @@ PEERS = {
     "LightGBM": lightgbm,
     "LightGBM, quantised": partial(lightgbm, use_quantized_grad=True),
     "hessboost": hessboost,
-    "bonsai": bonsai,
-}
+} | ({"bonsai": bonsai} if find_spec("bonsai") else {})
 CONTENDERS = {"Glasswood": partial(xgboost_like, "glasswood.xgb"), **PEERS}

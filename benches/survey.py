@@ -1,6 +1,6 @@
 """Every task through every interface, beside the peers, on shapes that the other benchmarks lack.
 
-Usage: survey.py [fit | settings | predict | shap | ebm | start | rust ...]
+Usage: survey.py [fit | settings | predict | other_models | shap | ebm | start | rust ...]
 """
 
 import math
@@ -157,8 +157,8 @@ def fitted(form):
     return {name: fit() for name, fit in trainers(form, X[:15_000], y[:15_000], 200).items()}, X
 
 
-def scorers(form, X):
-    models = fitted(form)[0]
+def scorers(form, X, models=None):
+    models = models or fitted(form)[0]
     if form == "estimators":
         return {name: partial(model.predict_proba, X) for name, model in models.items()}
     calls = {
@@ -186,6 +186,21 @@ def predict():
         "10,000,000",
         {name: calls[name] for name in ("Glasswood", "hessboost", "oneDAL")},
     )
+
+
+def other_models():
+    by_gain = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 31}
+    for name, features, rounds, params in [
+        ("10 trees of depth 4", 40, 10, {"max_depth": 4}),
+        ("40 trees on 600 features", 600, 40, {"max_depth": 5}),
+        ("40 trees of depth 14", 14, 40, {"max_depth": 14}),
+        ("300 trees of 31 leaves", 25, 300, by_gain),
+    ]:
+        X, y = numbers(30_000, features)
+        fits = trainers("NumPy", X, y, rounds, params)
+        own = {library: fit() for library, fit in fits.items() if library != "LightGBM"}
+        for rows in (1, 30_000):
+            yield f"predict, {name}", "NumPy", f"{rows:,}", scorers("NumPy", X[:rows], own)
 
 
 def explainers(form, X):
@@ -226,8 +241,18 @@ def ebm():
         )
     with tempfile.TemporaryDirectory() as folder:
         models["Glasswood"].save(path := Path(folder) / "ebm.json")
-        theirs = partial(pickle.loads, pickle.dumps(models["InterpretML"]))
-        yield "EBM, load", "file", "", {"Glasswood": partial(gw.load, path), "InterpretML": theirs}
+        (pickled := path.with_suffix(".pickle")).write_bytes(pickle.dumps(models["InterpretML"]))
+        loads = {
+            "Glasswood": f"import glasswood; glasswood.load({str(path)!r})",
+            "InterpretML": f"import pickle; pickle.load(open({str(pickled)!r}, 'rb'))",
+        }
+        yield "EBM, load", "file", "", {name: partial(exec, code) for name, code in loads.items()}
+        yield "EBM, load", "a new process", "", in_new_processes(loads)
+
+
+def in_new_processes(programs):
+    run = partial(subprocess.run, check=True)
+    return {name: partial(run, [sys.executable, "-c", code]) for name, code in programs.items()}
 
 
 def start():
@@ -247,11 +272,8 @@ def start():
             "hessboost": lambda: hessboost.Booster(model_file=paths["hessboost"]).predict(X[:1]),
         }
         yield "load", "file", "200 trees", loads
-    run = partial(subprocess.run, check=True)
-    imports = {
-        name: partial(run, [sys.executable, "-c", f"import {name.lower()}"]) for name in models
-    }
-    yield "import", "a new process", "", imports
+    imports = {name: f"import {name.lower()}" for name in models}
+    yield "import", "a new process", "", in_new_processes(imports)
 
 
 def rust():
@@ -333,7 +355,9 @@ def main(parts):
             )
 
 
-PARTS = {part.__name__: part for part in (fit, settings, predict, shap, ebm, start, rust)}
+PARTS = {
+    part.__name__: part for part in (fit, settings, predict, other_models, shap, ebm, start, rust)
+}
 
 if __name__ == "__main__":
     main(sys.argv[1:] or PARTS)

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
@@ -227,8 +228,7 @@ PEERS = {
     "LightGBM": lightgbm,
     "LightGBM, quantised": partial(lightgbm, use_quantized_grad=True),
     "hessboost": partial(xgboost_like, "hessboost"),
-    "bonsai": bonsai,
-}
+} | ({"bonsai": bonsai} if find_spec("bonsai") else {})
 CONTENDERS = {"Glasswood": partial(xgboost_like, "glasswood.xgb"), **PEERS}
 
 REAL = {

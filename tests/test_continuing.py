@@ -72,6 +72,19 @@ def test_an_objective_that_only_lightgbm_has_is_not_replaced_unasked(matrix):
     assert gw.train({}, data, 2, xgb_model=theirs("regression")).num_boosted_rounds() == 5
 
 
+def test_other_libraries_models_keep_their_loss(matrix):
+    X, y = matrix[0], 1.0 * (matrix[1] > 1)
+    light = lightgbm.train({"objective": "binary", "verbosity": -1}, lightgbm.Dataset(X, y), 3)
+    weighted = xgboost.train({"scale_pos_weight": 3}, xgboost.DMatrix(X, y), 3)
+    for raw, metric in [
+        (light.model_to_string().encode(), "logloss"),
+        (weighted.save_raw(), "rmse"),
+    ]:
+        models = gw.Booster(model_file=raw), gw.train({}, gw.Dataset(X, y), xgb_model=raw)
+        before, after = (float(own.eval(gw.Dataset(X, y)).split(f"{metric}:")[1]) for own in models)
+        assert after < before
+
+
 def test_a_continued_fit_learns_new_categories_and_keeps_the_old_trees_answers(loans):
     old = loans.filter(pl.col("region").ne_missing("south"))
     first = gw.BoostedTreesClassifier(n_estimators=6).fit(old, "defaulted")

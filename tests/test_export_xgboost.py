@@ -188,3 +188,9 @@ def test_cuts_that_only_rounding_errors_part_are_one(rng, path):
     X = np.c_[rng.integers(9, size=900) / 10 + rng.integers(9, size=900) / 10]
     model = gw.train({"max_depth": 9}, gw.Dataset(X, rng.normal(size=900)), 30)
     check(model, path, X.astype(np.float32))
+
+
+def test_a_model_without_splits(matrix):
+    X, y = matrix
+    theirs = xgboost.Booster(model_file=gw.train({"gamma": 1e9}, gw.Dataset(X, y + 3)).save_raw())
+    assert theirs.inplace_predict(X) == pytest.approx(np.full(len(y), y.mean() + 3))

@@ -131,6 +131,7 @@ def test_a_file_that_an_editor_saved(family, frame, loans, tmp_path):
         ("boosted_trees/trees/0/rule/0", "nan", "rule that does not suit|names a set"),
         ("boosted_trees/trees/0/rule/0", 10_000, "names a set"),
         ("boosted_trees/trees/0/rule/0", -1, "names a set"),
+        ("boosted_trees/trees/0/missing_goes_left/0", 2, "must be 0 or 1"),
         ("boosted_trees/sets/0/categories", [99], "categories out of range"),
         ("boosted_trees/sets/0/feature", 0, "names a set that its feature does not have"),
         ("boosted_trees/trees/0/value", [], "differ in length"),

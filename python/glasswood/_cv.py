@@ -75,9 +75,6 @@ def cv(
     if metrics:
         pairs = [*(pair for pair in pairs if pair[0] != "eval_metric"), ("eval_metric", metrics)]
     ids = dtrain._queries if groups is None else _group_numbers(groups, dtrain)
-    queries = None if groups is None else dtrain._queries
-    if queries is not None and len(np.unique(np.c_[queries, ids], axis=0)) > len(set(queries)):
-        raise DataError("groups would divide a query between folds; give its rows one id")
     if isinstance(groups, str):
         dtrain = copy.copy(dtrain)
         dtrain._features = dtrain._features.without(groups)
@@ -127,9 +124,11 @@ def cv(
 
 
 def _group_numbers(groups: Any, data: Dataset) -> NDArray[np.int64]:
-    return _vectors.numbered(
-        _vectors.resolve(data._features.frame, groups, "groups"), data.num_row(), "groups"
-    )
+    given, queries = _vectors.resolve(data._features.frame, groups, "groups"), data._queries
+    ids = _vectors.numbered(given, data.num_row(), "groups")
+    if queries is not None and len(np.unique(np.c_[queries, ids], axis=0)) > len(set(queries)):
+        raise DataError("groups would divide a query between folds; give its rows one id")
+    return ids
 
 
 def _divide(

@@ -58,9 +58,8 @@ def _as_text(name: str, value: Any) -> str:
         raise ParameterError(f"{name} must be given by name; pass a function as {role}=")
     if isinstance(value, str) or not isinstance(value, Iterable):
         return str(value)
-    if name == "feature_weights" and any(
-        isinstance(key, str) for key in getattr(value, "keys", list)()
-    ):
+    has_names = hasattr(value, "items") and any(isinstance(key, str) for key, _ in value.items())
+    if name == "feature_weights" and (isinstance(value, Mapping) or has_names):
         raise ParameterError("feature_weights go by position; pass a list in the features' order")
     # As pairs, because JSON would turn a position that is a key into text, which names no feature.
     items = list(value.items()) if hasattr(value, "items") and name != "feature_weights" else value

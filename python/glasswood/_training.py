@@ -17,8 +17,8 @@ from ._progress import ProgressBar
 from .callbacks import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCallback
 from .errors import DataTypeError, ParameterError
 
-# Its names in LightGBM and in old releases of XGBoost.
-_SQUARED_ERROR = ("regression", "reg:linear")
+# The default objective, also by its names in LightGBM and in old releases of XGBoost.
+_SQUARED_ERROR = ("reg:squarederror", "regression", "reg:linear")
 
 
 @dataclasses.dataclass
@@ -162,11 +162,11 @@ def prepare(
     if obj and earlier._fitted is None and float((earlier._params | texts).get("num_class", 0)) > 1:
         texts = {"objective": "multi:softmax"} | earlier._params | texts  # As in XGBoost.
     texts, checked = _parameters.compiled(texts, earlier._params, earlier._fitted)
-    theirs = None if obj or "objective" in texts else earlier._fitted
-    if theirs is not None and theirs.objective not in (checked.objective, *_SQUARED_ERROR):
+    is_unset = not obj and "objective" not in texts and checked.objective in _SQUARED_ERROR
+    if is_unset and (theirs := earlier._fitted) and theirs.objective not in _SQUARED_ERROR:
         raise ParameterError(
             f"the model's objective, {theirs.objective}, is not one of Glasswood's; "
-            "set objective to the one to go on with"
+            "set objective among the parameters"
         )
     texts.pop("n_estimators", None)
     return texts, checked

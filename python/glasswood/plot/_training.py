@@ -180,7 +180,7 @@ def split_gain(
 
     It marks the best cut, and `gamma`, below which a split is pruned. Given the training data, the
     gains are those that the fit saw, but for any sampling of rows. `params` overrides the model's
-    parameters; a `Booster` from a file remembers only its objective and constraints.
+    parameters; a `Booster` from a file remembers only its loss and constraints.
     """
     trees, rows = as_trees(model), Rows(model, X, y, sample_weight, base_margin, qid)
     forest, booster = trees._forest, _training.as_booster(model)

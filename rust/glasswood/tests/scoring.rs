@@ -28,7 +28,7 @@ fn check(features: &[Feature], params: Params) {
         )
         .unwrap()
         .model;
-    for (rows, rounds) in [(1, None), (47, Some(1..4)), (49, None), (300, Some(2..3)), (1030, None)]
+    for (rows, rounds) in [(1, None), (17, Some(1..4)), (19, None), (300, Some(2..3)), (1030, None)]
     {
         let mut data = Data::new(1, rows, features, params.objective);
         // Rows exactly on thresholds, and missing values where training had none.
@@ -75,11 +75,13 @@ fn check(features: &[Feature], params: Params) {
 #[test]
 fn shallow_deep_and_lopsided_trees() {
     let features = [ordered(200, 0.2), ordered(40, 0.0), ordered(2, 0.0), ordered(1 << 20, 0.1)];
-    let base = Params::default().n_estimators(11);
-    for depth in [1, 4, 8, 10, 0] {
+    let base = Params::default().n_estimators(14);
+    for depth in 0..=10 {
         check(&features, base.clone().max_depth(depth));
     }
     check(&features, base.clone().max_depth(0).max_leaves(256).grow_policy(GrowPolicy::Lossguide));
+    check(&features, base.clone().max_depth(0).max_leaves(40).grow_policy(GrowPolicy::Lossguide));
+    check(&features, base.clone().max_depth(7).grow_policy(GrowPolicy::Symmetric));
     check(&features, base.clone().gamma(f64::INFINITY));
     check(&features, base.objective(Objective::SoftProb));
 }
@@ -98,4 +100,10 @@ fn categories_of_every_size() {
         let features = [categorical(levels, 0.1), ordered(100, 0.1), categorical(20, 0.0)];
         check(&features, Params::default().n_estimators(12));
     }
+}
+
+#[test]
+fn a_few_rounds_of_a_long_model() {
+    let features = [ordered(1 << 20, 0.1), categorical(20, 0.1)];
+    check(&features, Params::default().n_estimators(150).max_depth(2));
 }

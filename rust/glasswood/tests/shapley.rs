@@ -173,3 +173,30 @@ fn threads_instruction_sets_and_neighbouring_rows_change_no_bit() {
         }
     }
 }
+
+#[test]
+fn a_few_rows_get_the_bits_that_they_would_among_many() {
+    let mut features = vec![ordered(30, 0.1); 11];
+    features.push(categorical(9, 0.1));
+    let mut data = Data::new(7, 2000, &features, Objective::SquaredError);
+    // The deep trees need more quadrature points than a vector holds.
+    let models =
+        [1, 5, 14].map(|depth| fit(&data, Params::default().max_depth(depth).n_estimators(5)));
+    data.columns.iter_mut().for_each(|column| column.truncate(70));
+    let among_many = models.each_ref().map(|model| model.explain(&data.table()).unwrap());
+    for rows in [13, 12, 1] {
+        data.columns.iter_mut().for_each(|column| column.truncate(rows));
+        for (model, expected) in models.iter().zip(&among_many) {
+            for simd in SimdLevel::available() {
+                let options = PredictOptions { simd, ..Default::default() };
+                let why =
+                    model.explain_with(&data.table(), ExplainOptions::default(), &options).unwrap();
+                assert!(
+                    (0..rows).all(|row| why.values(row, 0) == expected.values(row, 0)),
+                    "{}",
+                    simd.name()
+                );
+            }
+        }
+    }
+}

@@ -10,6 +10,16 @@ use crate::error::{Result, ensure};
 
 impl Ebm {
     /// A term's table, to change as you like. Its bags move with it; nothing else does.
+    ///
+    /// ```
+    /// # use glasswood::*;
+    /// # let table = Table::row_major(&[1.0, 2.0, 3.0, 4.0], 1)?;
+    /// # let data = Dataset::new(&table, &[0.0, 0.0, 1.0, 1.0])?;
+    /// # let mut model = EbmTrainer::new(EbmParams::default()).fit(&data)?.model;
+    /// model.scores_mut(0).fill(2.0);
+    /// assert_eq!(model.predict(&table)?, [model.intercepts()[0] + 2.0; 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn scores_mut(&mut self, term: usize) -> &mut [f64] {
         &mut self.scores[term]
     }

@@ -15,7 +15,7 @@ pub use binning::Binning;
 pub(crate) use scoring::{Axes, Block, add_scores};
 pub(crate) use tensor::{has_weightless_end, projection};
 
-use crate::data::{BaseMargin, Schema};
+use crate::data::Schema;
 use crate::error::{Result, ensure};
 use crate::names::named_enum;
 use crate::predict::Output;
@@ -126,21 +126,6 @@ impl Structure {
             bags,
             attributes,
         }
-    }
-
-    pub fn check_base_margin(
-        &self,
-        given: Option<BaseMargin>,
-        rows: usize,
-        outputs: usize,
-    ) -> Result<()> {
-        ensure!(
-            given.is_some() || !self.needs_base_margin,
-            Data,
-            "the model is trained with an offset, so these rows need one too; pass base_margin or \
-             init_score, which is 0 for no offset"
-        );
-        given.map_or(Ok(()), |base_margin| base_margin.validate(rows, outputs))
     }
 }
 

@@ -219,7 +219,7 @@ impl<Scores: AsRef<[f64]> + Sync> Ebm<Scores> {
     }
 
     pub(crate) fn check_base_margin(&self, given: Option<BaseMargin>, rows: usize) -> Result<()> {
-        self.structure.check_base_margin(given, rows, self.outputs())
+        BaseMargin::check(given, self.structure.needs_base_margin, rows, self.outputs())
     }
 
     /// Adds the terms in order, then the intercept, then any base margin.

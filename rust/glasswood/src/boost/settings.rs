@@ -26,8 +26,17 @@ impl Params {
     /// Glasswood lacks, choose one: the default is squared error.
     pub fn of_model(model: &Forest) -> Result<Self> {
         let mut params = Params::default().num_parallel_tree(model.parallel_trees);
-        params.objective = model.objective.parse().unwrap_or(params.objective);
-        let known = [&params.shaping().map(|(name, ..)| name)[..], &CONSTRAINTS].concat();
+        params.objective = match model.objective.as_str() {
+            // LightGBM's names.
+            "binary" => Objective::Logistic,
+            "multiclass" => Objective::SoftProb,
+            "poisson" => Objective::Poisson,
+            "gamma" => Objective::Gamma,
+            name => name.parse().unwrap_or(params.objective),
+        };
+        let used =
+            params.shaping().into_iter().filter_map(|(name, _, is_used)| is_used.then_some(name));
+        let known = Vec::from_iter(used.chain(CONSTRAINTS));
         let saved = model.params.iter().filter(|(name, _)| known.contains(&name.as_str()));
         params.with_texts(saved.map(|(name, value)| (name.as_str(), value.as_str())))
     }

@@ -24,6 +24,22 @@ pub enum BaseMargin<'a> {
 }
 
 impl BaseMargin<'_> {
+    /// Whether rows that are to be scored have one if their model needs it, and a valid one.
+    pub(crate) fn check(
+        given: Option<Self>,
+        is_needed: bool,
+        rows: usize,
+        outputs: usize,
+    ) -> Result<()> {
+        ensure!(
+            given.is_some() || !is_needed,
+            Data,
+            "the model is trained with a base_margin, so these rows need one too; pass base_margin \
+             (or an EBM's init_score), which is 0 for no offset"
+        );
+        given.map_or(Ok(()), |base_margin| base_margin.validate(rows, outputs))
+    }
+
     pub(crate) fn validate(self, rows: usize, outputs: usize) -> Result<()> {
         let values = match &self {
             BaseMargin::Constant(value) => std::slice::from_ref(value),

@@ -15,7 +15,7 @@ use super::watch::{self, Stage, Watchers};
 use super::{EbmFit, EbmParams, EbmTrainer, assembly, bags, features, pairs};
 use crate::additive::{Bag, Ebm, Structure, TermImportance};
 use crate::callback::{Curve, check_set_names};
-use crate::data::{Dataset, Features};
+use crate::data::{BaseMargin, Dataset, Features};
 use crate::error::{Result, ensure};
 use crate::memory::check_room;
 use crate::objective::Loss;
@@ -66,7 +66,14 @@ pub(super) fn fit(trainer: EbmTrainer, data: &Dataset, peers: &Peers) -> Result<
     let (mut sets, mut readers) = (vec![data], vec![Features::batched(data.table, &schema)?]);
     for (name, eval) in &evals {
         let reader = check(eval)
-            .and_then(|()| structure.check_base_margin(eval.base_margin, eval.rows(), outputs))
+            .and_then(|()| {
+                BaseMargin::check(
+                    eval.base_margin,
+                    structure.needs_base_margin,
+                    eval.rows(),
+                    outputs,
+                )
+            })
             .and_then(|()| Features::batched(eval.table, &schema));
         readers.push(reader.map_err(|error| error.in_evaluation_set(name))?);
         sets.push(eval);

@@ -15,6 +15,8 @@ use crate::transform::{Link, Transform, likeliest};
 
 /// Rows times trees and features below which waking other threads takes longer than the work.
 const MIN_PARALLEL_WORK: usize = 100_000;
+/// Laying out a tree takes about as long as ranking so many rows for it.
+const ROWS_PER_LAYOUT: usize = 100 * BLOCK_ROWS;
 
 impl Forest {
     /// One value per row, or with several outputs one per row and output, row after row.
@@ -42,6 +44,10 @@ impl Forest {
         options: &PredictOptions,
     ) -> Result<Vec<f64>> {
         let (trees, outputs) = (self.trees_in(options.rounds.clone())?, self.outputs());
+        if let Some(part) = self.part_for(&trees, features.rows()) {
+            let options = PredictOptions { rounds: None, ..options.clone() };
+            return part.predict_features(features, output, &options);
+        }
         self.check_base_margin(options.base_margin, features.rows())?;
         let score = |job: &Job, margins: &mut [f64], scratch: &mut Scratch| {
             self.start(job.rows.start, margins, options);
@@ -58,6 +64,14 @@ impl Forest {
             values.copy_from_slice(&self.choose_classes(margins, output));
         })?;
         Ok(values)
+    }
+
+    /// These trees as a model of their own, if that pays: rows are ranked for all of a model's trees.
+    fn part_for(&self, trees: &Range<usize>, rows: usize) -> Option<Forest> {
+        let pays =
+            trees.len() * ROWS_PER_LAYOUT.max(2 * rows) < rows.saturating_mul(self.trees.len());
+        let round = |tree: usize| tree / self.trees_per_round();
+        pays.then(|| self.slice(round(trees.start)..round(trees.end)).ok())?
     }
 
     /// The leaf that each row reaches in each tree, row after row. Leaves go by their position in
@@ -113,13 +127,7 @@ impl Forest {
     }
 
     pub(crate) fn check_base_margin(&self, given: Option<BaseMargin>, rows: usize) -> Result<()> {
-        ensure!(
-            given.is_some() || !self.needs_base_margin,
-            Data,
-            "the model is trained with a base_margin, so these rows need one too; pass base_margin, \
-             or base_margin=0 for no offset"
-        );
-        given.map_or(Ok(()), |base_margin| base_margin.validate(rows, self.outputs()))
+        BaseMargin::check(given, self.needs_base_margin, rows, self.outputs())
     }
 
     /// Puts any base margins into zeroed margins, for the rows from `first_row` on.
@@ -235,15 +243,12 @@ impl Stages {
             "the rows changed between two stages"
         );
         let features = Features::new(table, &model.schema)?;
-        model.for_each_block(
-            &features,
-            first..first + step,
-            options,
-            &mut sums,
-            |job, sums, scratch| {
-                model.scorer().add_leaves(job, sums, scratch);
-            },
-        )?;
+        let part = model.part_for(&(first..first + step), table.rows());
+        let (own, trees) =
+            part.as_ref().map_or((model, first..first + step), |part| (part, 0..step));
+        own.for_each_block(&features, trees, options, &mut sums, |job, sums, scratch| {
+            own.scorer().add_leaves(job, sums, scratch);
+        })?;
         self.sums.clone_from(&sums);
         self.finished += 1;
         model.finish(&mut sums, output, options);

@@ -139,6 +139,9 @@ impl SavedTree<'_> {
         {
             return Err("its lists differ in length".to_owned());
         }
+        if !missing.iter().all(|&side| side == 0.0 || side == 1.0) {
+            return Err("missing_goes_left must be 0 or 1".to_owned());
+        }
         let mut nodes = Vec::from_iter(values.into_iter().zip(covers).map(|(value, cover)| Node {
             value,
             cover,

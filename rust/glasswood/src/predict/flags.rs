@@ -28,9 +28,7 @@ enum Flags {
 struct Input {
     feature: usize,
     categories: usize,
-    first_plane: usize,
-    /// For each flag, the first tree that uses it, and the last that uses it or one before it.
-    trees: Vec<[usize; 2]>,
+    planes: Range<usize>,
     bytes: Flags,
 }
 
@@ -55,22 +53,23 @@ impl Flagger {
         }
         let (mut inputs, mut bits, mut end) = (Vec::new(), HashMap::default(), first_plane);
         for ((feature, categories), splits) in by_feature {
-            let (mut flags, mut distinct, mut trees) = (HashMap::default(), vec![], vec![]);
+            let (mut flags, mut distinct) = (HashMap::default(), vec![]);
             for (tree, split, set) in splits {
                 let flag =
                     *flags.entry((set.identity(), split.missing_goes_left)).or_insert_with(|| {
                         distinct.push(split);
-                        trees.push([tree; 2]);
-                        trees.len() - 1
+                        distinct.len() - 1
                     });
-                trees[flag][1] = tree;
                 bits.insert((tree, split.left), 8 * end + flag);
             }
-            (1..trees.len())
-                .for_each(|flag| trees[flag][1] = trees[flag][1].max(trees[flag - 1][1]));
-            let bytes = Flags::new(&distinct, categories);
-            inputs.push(Input { feature, categories, first_plane: end, trees, bytes });
-            end += distinct.len().div_ceil(8);
+            let planes = end..end + distinct.len().div_ceil(8);
+            end = planes.end;
+            inputs.push(Input {
+                feature,
+                categories,
+                planes,
+                bytes: Flags::new(&distinct, categories),
+            });
         }
         Flagger { inputs, bits, planes: first_plane..end }
     }
@@ -91,7 +90,7 @@ impl Flagger {
     ) {
         let (mut values, rows) = ([0.0; BLOCK_ROWS], job.rows.len());
         for input in &self.inputs {
-            let (needed, planes) = (input.planes_for(&job.trees), &mut planes[input.first_plane..]);
+            let planes = &mut planes[input.planes.clone()];
             job.features.read(input.feature, job.rows.start, &mut values[..rows]);
             match &input.bytes {
                 Flags::Tables(runs, tables) => {
@@ -99,39 +98,37 @@ impl Flagger {
                     for (code, value) in codes.iter_mut().zip(values) {
                         *code = input.position(value) as u8;
                     }
-                    for plane in needed.clone() {
-                        look_up(simd, &tables[plane * runs..][..*runs], &codes, &mut planes[plane]);
+                    for (plane, table) in planes.iter_mut().zip(tables.chunks_exact(*runs)) {
+                        look_up(simd, table, &codes, plane);
                     }
                 }
                 Flags::Lists(lists) => {
-                    planes[needed.clone()].fill(Plane::default());
+                    planes.fill(Plane::default());
                     for (row, &value) in values[..rows].iter().enumerate() {
-                        for &(plane, byte) in input.listed(lists, value, &needed) {
+                        for &(plane, byte) in input.listed(lists, value) {
                             bytes_mut(&mut planes[plane as usize])[row] = byte;
                         }
                     }
                 }
             }
-            let masks = &mut masks[input.first_plane - self.planes.start..];
-            for plane in needed {
-                masks::store(masks::to_bits(simd, &planes[plane]), &mut masks[plane]);
-            }
+        }
+        for (plane, masks) in planes[self.planes.clone()].iter().zip(masks) {
+            masks::store(masks::to_bits(simd, plane), masks);
         }
     }
 
     /// `value` gives the row's value of a feature.
-    pub fn read_row(&self, trees: &Range<usize>, value: impl Fn(usize) -> f64, bytes: &mut [u8]) {
+    pub fn read_row(&self, value: impl Fn(usize) -> f64, bytes: &mut [u8]) {
         for input in &self.inputs {
-            let (needed, bytes) = (input.planes_for(trees), &mut bytes[input.first_plane..]);
-            let value = value(input.feature);
+            let (value, bytes) = (value(input.feature), &mut bytes[input.planes.clone()]);
             match &input.bytes {
                 Flags::Tables(runs, tables) => {
                     let own = &tables.as_flattened()[input.position(value)..];
-                    needed.for_each(|plane| bytes[plane] = own[16 * runs * plane]);
+                    (0..).zip(bytes).for_each(|(plane, byte)| *byte = own[16 * runs * plane]);
                 }
                 Flags::Lists(lists) => {
-                    bytes[needed.clone()].fill(0);
-                    let listed = input.listed(lists, value, &needed);
+                    bytes.fill(0);
+                    let listed = input.listed(lists, value);
                     listed.iter().for_each(|&(plane, byte)| bytes[plane as usize] = byte);
                 }
             }
@@ -172,34 +169,10 @@ impl Input {
         value.min(self.categories as f64) as usize
     }
 
-    /// Those of its own planes that some trees use.
     #[inline(always)]
-    fn planes_for(&self, trees: &Range<usize>) -> Range<usize> {
-        let [first, last] = [0, 1].map(|side| within(&self.trees, trees, |used| used[side]));
-        last.start / 8..first.end.div_ceil(8).max(last.start / 8)
+    fn listed<'a>(&self, lists: &'a HashMap<usize, Vec<(u32, u8)>>, value: f64) -> &'a [(u32, u8)] {
+        lists.get(&self.position(value)).map_or(&[], Vec::as_slice)
     }
-
-    #[inline(always)]
-    fn listed<'a>(
-        &self,
-        lists: &'a HashMap<usize, Vec<(u32, u8)>>,
-        value: f64,
-        planes: &Range<usize>,
-    ) -> &'a [(u32, u8)] {
-        let list = lists.get(&self.position(value)).map_or(&[][..], Vec::as_slice);
-        &list[within(list, planes, |entry| entry.0 as usize)]
-    }
-}
-
-/// Where the keys of a sorted list lie in a range. Most calls want all, which takes no search.
-#[inline(always)]
-fn within<T>(sorted: &[T], range: &Range<usize>, key: impl Fn(&T) -> usize) -> Range<usize> {
-    if range.start == 0 && sorted.last().is_none_or(|last| key(last) < range.end) {
-        return 0..sorted.len();
-    }
-    let [start, end] =
-        [range.start, range.end].map(|at| sorted.partition_point(|item| key(item) < at));
-    start..end
 }
 
 #[inline(always)]

@@ -275,11 +275,11 @@ impl Ranker {
                 job.features.read(feature, at, &mut value);
                 value[0]
             };
-            return self.flagger.read_row(&job.trees, read, bytes);
+            return self.flagger.read_row(read, bytes);
         }
         values.resize(job.features.schema().kinds().len(), 0.0);
         job.features.read_row(at, values);
-        self.flagger.read_row(&job.trees, |feature| values[feature], bytes);
+        self.flagger.read_row(|feature| values[feature], bytes);
         ranks.resize(self.ordered.len(), 0);
         for (rank, input) in ranks.iter_mut().zip(&self.ordered) {
             *rank = input.thresholds.rank(values[input.feature]);

@@ -28,7 +28,7 @@ pub(super) fn lay_out(
 ) -> ([Vec<Branch>; 3], Vec<u32>) {
     // The node at the end of each path so far, if a row can take it.
     let (mut tiers, mut front, mut first_slot) = ([vec![], vec![], vec![]], vec![Some(0)], 0);
-    for tier in 3 - levels.div_ceil(3)..3 {
+    for (tier, own) in tiers.iter_mut().enumerate().skip(3 - levels.div_ceil(3)) {
         let [top, middle, bottom] = [0, 1, 2].map(|level| {
             let is_in_tree = 3 * tier + level + levels >= 9;
             let step = |node: Option<usize>| match node.and_then(|at| tree.nodes[at].split.as_ref())
@@ -45,7 +45,7 @@ pub(super) fn lay_out(
         let branches = top.iter().zip(middle.as_chunks().0).zip(bottom.as_chunks().0);
         for (slot, ((&a, &[b, c]), &[d, e, f, g])) in (first_slot..).zip(branches) {
             let masks = [a, b, c, d, e, f, g];
-            tiers[tier].extend((masks != [NO_ROWS; 7]).then_some(Branch { masks, slot }));
+            own.extend((masks != [NO_ROWS; 7]).then_some(Branch { masks, slot }));
         }
         first_slot = 8 * first_slot + 1;
     }

@@ -183,7 +183,9 @@ impl Forest {
         let largest_leaf = |tree: &crate::Tree| {
             tree.nodes.iter().fold(0f64, |most, node| most.max(node.value.abs()))
         };
-        let reach = self.trees().map(largest_leaf).sum::<f64>() / self.outputs() as f64;
+        // A tree without splits holds only what rounding left of the intercept.
+        let divided = self.trees().filter(|tree| tree.nodes.len() > 1);
+        let reach = divided.map(largest_leaf).sum::<f64>() / self.outputs() as f64;
         let score = |&margin: &f64| {
             let (score, read): (f64, fn(f64) -> f64) = match self.transform {
                 Transform::Sigmoid(_) => (sigmoid(margin), |score| ln(score) - ln(1.0 - score)),
