@@ -107,3 +107,18 @@ fn a_few_rounds_of_a_long_model() {
     let features = [ordered(1 << 20, 0.1), categorical(20, 0.1)];
     check(&features, Params::default().n_estimators(150).max_depth(2));
 }
+
+#[test]
+fn few_trees_on_many_features() {
+    let features = vec![ordered(50, 0.1); 60];
+    for objective in [Objective::SquaredError, Objective::SoftProb] {
+        let data = Data::new(2, 600, &features, objective);
+        let cells =
+            Vec::from_iter((0..600).flat_map(|row| data.columns.iter().map(move |own| own[row])));
+        let (by_row, by_column) = (Table::row_major(&cells, 60).unwrap(), data.table());
+        let params = Params::default().objective(objective).n_estimators(4).max_depth(5);
+        let model =
+            Trainer::new(params).fit(&Dataset::new(&by_row, &data.labels).unwrap()).unwrap().model;
+        assert!(model.predict(&by_row).unwrap() == model.predict(&by_column).unwrap());
+    }
+}

@@ -129,6 +129,11 @@ impl<'a> Features<'a> {
         self.table.sparse().is_some()
     }
 
+    /// Whether each row's values lie side by side, as the features that they are.
+    pub fn are_in_rows(&self) -> bool {
+        self.sources.is_empty() && self.table.is_row_major()
+    }
+
     fn absent(&self) -> f64 {
         if self.schema.convention == Convention::Xgboost { f64::NAN } else { 0.0 }
     }

@@ -294,6 +294,10 @@ impl<'a> Table<'a> {
         !matches!(self.source, Source::Columns(_))
     }
 
+    pub(super) fn is_row_major(&self) -> bool {
+        matches!(self.source, Source::Dense(_, [_, 1], _))
+    }
+
     /// The cells that it stores.
     pub(crate) fn stored(&self) -> f64 {
         self.sparse().map_or(self.rows as f64 * self.columns as f64, |matrix| matrix.len() as f64)

@@ -25,7 +25,7 @@ cfg_select! {
 /// A list on its way to or from a file. It is unpacked after parsing, where threads can share that.
 pub(super) enum Packed<'a> {
     Numbers(Cow<'a, [f64]>),
-    Text(Cow<'a, str>),
+    Text(Cow<'a, [u8]>),
 }
 
 impl Default for Packed<'_> {
@@ -47,8 +47,8 @@ macro_rules! types {
             unreachable!("the last type holds every value")
         }
 
-        fn unpack(text: &str) -> Option<Vec<f64>> {
-            $(if let Some(text) = text.strip_prefix($name) {
+        fn unpack(text: &[u8]) -> Option<Vec<f64>> {
+            $(if let Some(text) = text.strip_prefix($name.as_bytes()) {
                 const SIZE: usize = size_of::<$type>();
                 let mut values = vec![<$type>::default(); base64::decoded_len_estimate(text.len()).div_ceil(SIZE)];
                 let length = BASE64.decode_slice(text, bytemuck::cast_slice_mut(&mut values)).ok()?;
@@ -106,14 +106,15 @@ impl Serialize for Packed<'_> {
                 Numbers::of(few).serialize(serializer)
             }
             Packed::Numbers(values) => serializer.serialize_str(&pack(values)),
-            Packed::Text(text) => serializer.serialize_str(text),
+            Packed::Text(text) => serializer.serialize_str(&String::from_utf8_lossy(text)),
         }
     }
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Packed<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Reader)
+        // As bytes, a string is not checked twice. serde_json then takes a list too.
+        deserializer.deserialize_bytes(Reader)
     }
 }
 
@@ -132,11 +133,11 @@ impl<'de> Visitor<'de> for Reader {
         ))
     }
 
-    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Packed<'de>, E> {
+    fn visit_borrowed_bytes<E>(self, text: &'de [u8]) -> Result<Packed<'de>, E> {
         Ok(Packed::Text(text.into()))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Packed<'de>, E> {
+    fn visit_bytes<E>(self, text: &[u8]) -> Result<Packed<'de>, E> {
         Ok(Packed::Text(text.to_owned().into()))
     }
 }
@@ -152,9 +153,9 @@ mod tests {
         for (last, name) in cases.into_iter().chain([(f64::from_bits(u64::MAX), "f8")]) {
             let text = pack(&[0.0, 7.0, last]);
             assert_eq!(&text[..2], name);
-            assert_eq!(unpack(&text).unwrap()[2].to_bits(), last.to_bits());
-            assert_eq!(unpack(&text[1..]), None);
+            assert_eq!(unpack(text.as_bytes()).unwrap()[2].to_bits(), last.to_bits());
+            assert_eq!(unpack(&text.as_bytes()[1..]), None);
         }
-        assert_eq!(unpack("f8:AAAA"), None);
+        assert_eq!(unpack(b"f8:AAAA"), None);
     }
 }

@@ -1,8 +1,9 @@
 //! Sending rows through trees.
 //!
 //! Values first become one-byte [`ranks`], and categories [`flags`]. A block of rows goes through the
-//! upper levels of a tree all at once ([`tops`]), as [`masks`]. Below those, and for a few rows, several paths are followed in step
-//! ([`walk`]). Either way a row's leaves are added in the order of the trees, so all paths give the
+//! upper levels of a tree all at once ([`tops`]), as [`masks`]. Below those, and for a few rows,
+//! several paths are followed in step ([`walk`]). Where ranking would cost more than it saves, rows
+//! go [`unranked`]. A row's leaves are always added in the order of the trees, so all routes give the
 //! same bits.
 
 mod bounds;
@@ -12,6 +13,7 @@ mod options;
 mod ranks;
 mod tiers;
 mod tops;
+mod unranked;
 mod walk;
 
 use std::ops::Range;
@@ -25,13 +27,20 @@ use crate::tree::Tree;
 use masks::{Plane, Slots};
 use ranks::{Block, Ranker, Row};
 use tops::{Tops, add_values};
+use unranked::Unranked;
 use walk::Walker;
 
 /// Rows scored together.
 pub(crate) const BLOCK_ROWS: usize = 256;
 /// Fewer rows are quicker one at a time.
 const MIN_BLOCK_ROWS: usize = 18;
+/// A block pays for every plane, but a sparse row only for what it stores. So it takes this many
+/// rows more for each plane per tree.
 const ROWS_PER_IDLE_PLANE: usize = 8;
+/// Rough costs for a row, in cycles: of a step without ranks, and of a plane in a block and alone.
+const UNRANKED_STEP_COST: usize = 8;
+const BLOCK_PLANE_COST: usize = 10;
+const ROW_PLANE_COST: usize = 25;
 /// Trees whose values are added while the sums stay in registers.
 const TREES_PER_PASS: usize = 12;
 
@@ -42,8 +51,9 @@ pub(crate) struct Scorer {
     parallel_trees: usize,
     ranker: Ranker,
     walker: Walker,
-    /// Made from `trees` for the first block, since a service may never score one.
+    /// Made from `trees` on first use, which may never come.
     tops: OnceLock<Tops>,
+    unranked: OnceLock<Unranked>,
     trees: Vec<Arc<Tree>>,
 }
 
@@ -51,6 +61,7 @@ pub(crate) struct Scorer {
 #[derive(Default)]
 pub(crate) struct Scratch {
     row: Row,
+    values: Vec<f64>,
     block: Block,
     slots: Option<Box<Slots>>,
 }
@@ -61,6 +72,12 @@ pub(crate) struct Job<'a> {
     pub rows: Range<usize>,
     pub trees: Range<usize>,
     pub simd: SimdLevel,
+}
+
+enum Route {
+    Block,
+    Ranked,
+    Unranked,
 }
 
 impl Scorer {
@@ -76,6 +93,7 @@ impl Scorer {
             parallel_trees,
             walker: Walker::new(trees, &ranker),
             tops: OnceLock::new(),
+            unranked: OnceLock::new(),
             trees: trees.to_vec(),
             ranker,
         }
@@ -84,27 +102,54 @@ impl Scorer {
     /// Adds the leaves to `margins`, which has the same number of outputs for each row.
     pub fn add_leaves(&self, job: &Job, margins: &mut [f64], scratch: &mut Scratch) {
         let outputs = margins.len() / job.rows.len();
-        // A block pays for every plane, but a sparse row only for what it stores.
-        let idle = if job.features.is_sparse() {
-            self.ranker.planes() / job.trees.len().max(1)
-        } else {
-            0
-        };
-        if job.rows.len() >= (MIN_BLOCK_ROWS + ROWS_PER_IDLE_PLANE * idle).min(BLOCK_ROWS / 2) {
-            return self.add_to_block(job, margins, outputs, scratch);
-        }
-        for (at, margins) in job.rows.clone().zip(margins.chunks_exact_mut(outputs)) {
-            self.ranker.read_row(job, at, &mut scratch.row);
-            let (trees, row) = (job.trees.clone(), &scratch.row);
-            if let [margin] = margins {
-                let mut sum = *margin;
-                self.walker.walk_row(trees, row, |_, _, value| sum += value);
-                *margin = sum;
-            } else {
-                self.walker.walk_row(trees, row, |tree, _, value| {
-                    margins[self.outputs[tree] as usize] += value
-                });
+        let rows = job.rows.clone().zip(margins.chunks_exact_mut(outputs));
+        match self.route(job) {
+            Route::Block => self.add_to_block(job, margins, outputs, scratch),
+            Route::Ranked => {
+                for (at, margins) in rows {
+                    self.ranker.read_row(job, at, &mut scratch.row);
+                    let (trees, row) = (job.trees.clone(), &scratch.row);
+                    if let [margin] = margins {
+                        let mut sum = *margin;
+                        self.walker.walk_row(trees, row, |_, _, value| sum += value);
+                        *margin = sum;
+                    } else {
+                        self.walker.walk_row(trees, row, |tree, _, value| {
+                            margins[self.outputs[tree] as usize] += value
+                        });
+                    }
+                }
             }
+            Route::Unranked => {
+                let unranked = self.unranked.get_or_init(|| Unranked::new(&self.trees));
+                scratch.values.resize(job.features.schema().kinds().len(), 0.0);
+                for (at, margins) in rows {
+                    job.features.read_row(at, &mut scratch.values);
+                    unranked.walk(job.trees.clone(), &scratch.values, |tree, value| {
+                        margins[self.outputs[tree] as usize] += value
+                    });
+                }
+            }
+        }
+    }
+
+    fn route(&self, Job { features, rows, trees, .. }: &Job) -> Route {
+        let (planes, is_sparse) = (self.ranker.planes(), features.is_sparse());
+        let idle = if is_sparse { planes / trees.len().max(1) } else { 0 };
+        let is_block =
+            rows.len() >= (MIN_BLOCK_ROWS + ROWS_PER_IDLE_PLANE * idle).min(BLOCK_ROWS / 2);
+        let walking = UNRANKED_STEP_COST * trees.len() * self.walker.mean_depth;
+        // A block reads only the features in use, and a row all of them.
+        let skips_ranks = if is_block {
+            features.are_in_rows()
+                && walking + features.schema().kinds().len() < BLOCK_PLANE_COST * planes
+        } else {
+            !is_sparse && walking / 2 < ROW_PLANE_COST * planes
+        };
+        match (skips_ranks && !self.ranker.has_flags(), is_block) {
+            (true, _) => Route::Unranked,
+            (false, true) => Route::Block,
+            (false, false) => Route::Ranked,
         }
     }
 

@@ -53,6 +53,8 @@ pub(super) struct Walker {
     /// One for each tree, and more to make up a last group of lanes.
     roots: Vec<Root>,
     has_shifts: bool,
+    /// Rounded up, and with a level for starting and ending a walk.
+    pub mean_depth: usize,
 }
 
 impl Walker {
@@ -88,7 +90,15 @@ impl Walker {
                 && step.position() + usize::from(may_go_right) < steps.len()
                 && (has_shifts || step.position() == step.left as usize)
         }));
-        Walker { steps, planes, values, roots, has_shifts }
+        let levels: usize = roots.iter().map(|root| root.depth as usize).sum();
+        Walker {
+            steps,
+            planes,
+            values,
+            roots,
+            has_shifts,
+            mean_depth: levels.div_ceil(trees.len().max(1)) + 1,
+        }
     }
 
     /// Calls `visit` with each tree, in order, and the position and value of the row's leaf in it.
