@@ -7,6 +7,8 @@ use crate::math::{max, min};
 const BUCKETS_PER_CUT: usize = 4;
 /// So few cuts are compared with every value, which vectorises.
 const MAX_SCANNED: usize = 12;
+/// The last cuts of a search are compared at once.
+const WINDOW: usize = 4;
 
 /// The cuts' range is divided into equal buckets. A value's bucket says where its search starts,
 /// and the fullest bucket how many steps every search takes.
@@ -41,7 +43,7 @@ impl Cuts {
         }
         this.first_step = 1 << fullest.ilog2();
         this.starts[BUCKETS_PER_CUT * count + 1] += 1;
-        this.padded.resize(count + 1 + 2 * this.first_step as usize, f64::NAN);
+        this.padded.resize(count + 1 + WINDOW.max(2 * this.first_step as usize), f64::NAN);
         this
     }
 
@@ -66,14 +68,23 @@ impl Cuts {
         for (rank, &value) in ranks.iter_mut().zip(values) {
             *rank = self.bucket(value);
         }
+        if step < WINDOW as u32 {
+            for (rank, &value) in ranks.iter_mut().zip(values) {
+                *rank = finish(cuts, starts[*rank as usize], value);
+            }
+            return;
+        }
         for (rank, &value) in ranks.iter_mut().zip(values) {
             *rank = advance(cuts, starts[*rank as usize], step, value);
         }
-        while step > 1 {
+        while step > WINDOW as u32 {
             step /= 2;
             for (rank, &value) in ranks.iter_mut().zip(values) {
                 *rank = advance(cuts, *rank, step, value);
             }
+        }
+        for (rank, &value) in ranks.iter_mut().zip(values) {
+            *rank = finish(cuts, *rank, value);
         }
     }
 
@@ -103,6 +114,12 @@ impl Cuts {
 #[inline(always)]
 fn advance(cuts: &[f64], rank: u32, step: u32, value: f64) -> u32 {
     select_unpredictable(cuts[rank as usize + step as usize - 1] <= value, rank + step, rank)
+}
+
+#[inline(always)]
+fn finish(cuts: &[f64], rank: u32, value: f64) -> u32 {
+    let window = &cuts[rank as usize..rank as usize + WINDOW];
+    rank + window.iter().map(|&cut| u32::from(cut <= value)).sum::<u32>()
 }
 
 impl PartialEq for Cuts {
