@@ -299,7 +299,7 @@ def test_an_offset_is_found_again_by_name_and_never_forgotten(rng):
     assert model.predict(frame).sum() == pytest.approx(frame["claims"].sum())
     why = model.explain(frame)
     assert np.exp(why.values[:, 0] + why.base_values) == pytest.approx(model.predict(frame))
-    with pytest.raises(gw.DataError, match="pass base_margin.*init_score"):
+    with pytest.raises(gw.DataError, match=r"pass base_margin.*init_score"):
         model.predict(frame.select("risky"))
     with pytest.raises(gw.DataError, match=r"evaluation set .* offset"):
         model.fit(frame, "claims", init_score=np.log(years), eval_set=[(frame, "claims")])
